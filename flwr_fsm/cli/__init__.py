@@ -1,0 +1,1 @@
+"""The `flwr-fsm` commands. Each imports the library only once it runs."""

@@ -1,0 +1,1 @@
+"""Readers, benchmark datasets, features and partitioning."""

@@ -1,0 +1,1 @@
+"""Engines, studies and their reports: what runs strategies and clients together."""

@@ -1,0 +1,94 @@
+"""The shape that every selection algorithm has, seen from the server."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.constraints import FeasibleSets
+from flwr_fsm.errors import InputError
+from flwr_fsm.protocols.requests import Request
+
+Ballots: TypeAlias = Mapping[int, Items]
+"""One round's valid ballots, by voter."""
+
+State: TypeAlias = dict[str, NDArray[Any]]
+
+
+class Protocol(ABC):
+    """One run of a selection algorithm: `invite`, `request` and `count`, until `done`.
+
+    Clients appear as voters 0, 1, 2, ... in the order of the roll call; one that joins late takes
+    the next number. `weights` holds the operator's weight for every voter so far, and 0 for one
+    that has left. All that changes during a run is in `state`, a dict of plain arrays: a protocol
+    with the same settings that is handed that dict continues the same run.
+    """
+
+    needs_single_ballots: ClassVar[bool] = True
+    """False if the algorithm can run on the mean ballot alone."""
+
+    def __init__(self, feasible: FeasibleSets, *, fraction: float = 1.0, seed: int = 0) -> None:
+        if not 0 < fraction <= 1:
+            raise InputError(f"fraction_train must be above 0 and at most 1, not {fraction}")
+        if seed < 0:
+            raise InputError(f"seed must not be negative, not {seed}")
+        self.feasible = feasible
+        self.fraction = fraction
+        self.seed = seed
+        self.state: State = {"round": np.array(0)}
+
+    @property
+    def round(self) -> int:
+        """How many rounds have been counted."""
+        return int(self.state["round"])
+
+    @property
+    @abstractmethod
+    def max_rounds(self) -> int:
+        """A bound on the rounds counted, known before the run."""
+
+    @property
+    def done(self) -> bool:
+        return self.round >= self.max_rounds
+
+    @property
+    @abstractmethod
+    def selection(self) -> Items:
+        """The selection as it stands. It is final once `done`."""
+
+    @abstractmethod
+    def request(self) -> Request:
+        """Return this round's question. Asking again changes nothing."""
+
+    def invite(self, weights: Floats) -> Items:
+        """Return the voters to ask this round. Asking again changes nothing."""
+        present = np.flatnonzero(weights)
+        return np.sort(self._rng("invite").permutation(present)[: self._sample_size(weights)])
+
+    def count(self, ballots: Ballots, weights: Floats) -> None:
+        """Close the round with the ballots that `request().accepts`, in any order."""
+        self._count(dict(sorted(ballots.items())), weights)
+        self.state["round"] = np.array(self.round + 1)
+
+    def explain(self) -> dict[str, Any]:
+        """Return the evidence behind the selection, as JSON values.
+
+        Voters appear only in lists under the key ``"voters"``, at any depth.
+        """
+        return {}
+
+    @abstractmethod
+    def _count(self, ballots: Ballots, weights: Floats) -> None:
+        """Update `state` from ballots sorted by voter."""
+
+    def _sample_size(self, weights: Floats) -> int:
+        return math.ceil(self.fraction * np.count_nonzero(weights) - 1e-9)
+
+    def _rng(self, purpose: str, moment: int | None = None) -> np.random.Generator:
+        """Return a generator fixed by the seed, `purpose` and `moment` (by default, the round)."""
+        moment = self.round if moment is None else moment
+        return np.random.default_rng([self.seed, moment, *purpose.encode()])
