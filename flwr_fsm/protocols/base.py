@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ class Protocol(ABC):
     with the same settings that is handed that dict continues the same run.
     """
 
-    needs_single_ballots: ClassVar[bool] = True
+    needs_single_ballots = True
     """False if the algorithm can run on the mean ballot alone."""
 
     def __init__(self, feasible: FeasibleSets, *, fraction: float = 1.0, seed: int = 0) -> None:

@@ -1,0 +1,64 @@
+"""The client that answers every request truthfully, from its own objective."""
+
+import numpy as np
+
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.clients.base import SelectionClient
+from flwr_fsm.constraints import top
+from flwr_fsm.errors import InputError
+from flwr_fsm.objectives import Objective
+from flwr_fsm.protocols.requests import GradientRequest, RankRequest, Request, VoteRequest
+
+
+class HonestClient(SelectionClient):
+    """A `NumPyClient` that serves every strategy. It discloses item indices, and nothing else.
+
+    Parameters
+    ----------
+    objective : Objective
+        What a selection is worth to this site.
+    name : str, optional
+        Orders the sites, so that a seed repeats. It is not an identity.
+    fingerprint : str, optional
+        Identifies the catalogue that `objective` was built on.
+    """
+
+    def __init__(
+        self, objective: Objective, *, name: str | None = None, fingerprint: str | None = None
+    ) -> None:
+        if not isinstance(objective, Objective):
+            raise InputError(
+                f"HonestClient takes an Objective, such as FacilityLocation(similarity), "
+                f"not {type(objective).__name__}"
+            )
+        super().__init__(objective.num_items, name=name, fingerprint=fingerprint)
+        self.objective = objective
+
+    def ballot(self, request: Request, rng: np.random.Generator) -> Items:
+        return honest_ballot(self.objective, request, rng)
+
+
+def honest_ballot(objective: Objective, request: Request, rng: np.random.Generator) -> Items:
+    """Return the truthful answer to `request`."""
+    if isinstance(request, VoteRequest):
+        return _favourite(objective, request.options, rng)
+    if isinstance(request, GradientRequest):
+        return request.feasible.best(merits(objective, request, rng), rng)
+    gains = merits(objective, request, rng)
+    return top(np.where(request.candidates & (gains > 0), gains, -np.inf), request.max_length, rng)
+
+
+def merits(
+    objective: Objective, request: GradientRequest | RankRequest, rng: np.random.Generator
+) -> Floats:
+    """Return the score by which an honest site orders the items."""
+    if isinstance(request, RankRequest):
+        gains = np.asarray(objective.gains(request.selection.tolist()))
+        return gains if request.costs is None else gains / np.maximum(request.costs, 1e-300)
+    track = _favourite(objective, request.leaders, rng)[0] if len(request.tracks) > 1 else 0
+    x = request.tracks[track]
+    return objective.exact_gradient(x) if request.exact else objective.gradient(x, rng)
+
+
+def _favourite(objective: Objective, options: tuple[Items, ...], rng: np.random.Generator) -> Items:
+    return top(np.array([objective.value(option.tolist()) for option in options]), 1, rng)

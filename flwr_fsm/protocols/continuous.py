@@ -1,0 +1,72 @@
+"""What FedCG and RobustFSM share: fractional solutions that grow by small steps."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.constraints import FeasibleSets, Matroid, pipage_round
+from flwr_fsm.errors import InputError
+from flwr_fsm.protocols.base import Protocol
+from flwr_fsm.protocols.requests import GradientRequest, Request
+
+
+def one_of(setting: str, value: str, choices: Collection[str]) -> str:
+    """Return `value`, or refuse it and list the choices."""
+    if value not in choices:
+        raise InputError(f"{setting} must be one of {', '.join(choices)}, not {value!r}")
+    return value
+
+
+class ContinuousProtocol(Protocol):
+    """Continuous greedy on one or more tracks, each a point of the constraint's polytope."""
+
+    def __init__(
+        self,
+        feasible: FeasibleSets,
+        num_tracks: int,
+        *,
+        fraction: float,
+        seed: int,
+        rounds: int,
+        step_size: float | None,
+        rounding: str,
+        gradient: str,
+    ) -> None:
+        super().__init__(feasible, fraction=fraction, seed=seed)
+        if isinstance(feasible.constraint, Matroid):
+            raise InputError(
+                "FedCG and RobustFSM need each site to build a feasible set, and an independence "
+                "test cannot be sent to the sites: use Quotas, or ProportionalGreedy"
+            )
+        if rounds < 1:
+            raise InputError(f"rounds must be at least 1, not {rounds}")
+        if step_size is not None and not 0 < step_size <= 1:
+            raise InputError(f"step_size must be above 0 and at most 1, not {step_size}")
+        self.rounds = rounds
+        self.step_size = 1 / rounds if step_size is None else step_size
+        self.rounding = one_of("rounding", rounding, ("top", "pipage"))
+        self.gradient = one_of("gradient", gradient, ("sampled", "exact"))
+        if rounding == "pipage" and feasible.costs is not None:
+            raise InputError("pipage rounding can overspend a budget: use rounding='top'")
+        self.state["tracks"] = np.zeros((num_tracks, feasible.num_items))
+
+    @property
+    def max_rounds(self) -> int:
+        return self.rounds
+
+    def request(self) -> Request:
+        tracks = np.minimum(self.state["tracks"], 1).astype(np.float32)
+        tracks[:, list(self.feasible.include)] = 1
+        return GradientRequest(self.round, tracks, self.feasible, exact=self.gradient == "exact")
+
+    def _advance(self, directions: Floats) -> None:
+        self.state["tracks"] = self.state["tracks"] + self.step_size * directions
+
+    def _rounded(self, track: int) -> Items:
+        x = self.state["tracks"][track]
+        rng = self._rng("rounding", 0)
+        if self.rounding == "top":
+            return self.feasible.best(x, rng)
+        travelled = self.step_size * min(self.round, self.rounds)
+        return pipage_round(x / max(1.0, travelled), self.feasible, rng)
