@@ -1,0 +1,73 @@
+"""Feature vectors of images, from a pretrained network."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from rich.console import Console
+from rich.progress import track
+
+from flwr_fsm.errors import InputError, MissingExtraError
+
+DEFAULT_MODEL = "resnet18.a1_in1k"
+INSTALL_VISION = 'pip install "flwr-fsm[vision]"'
+PIXELS_PER_BATCH = 1 << 18
+
+Pixels: TypeAlias = NDArray[np.uint8]
+Images: TypeAlias = Sequence[Image.Image | Pixels] | Pixels
+
+
+def embed(
+    images: Images, model: str = DEFAULT_MODEL, *, size: int | None = None
+) -> NDArray[np.float32]:
+    """Return one row of features for each image, computed on a GPU if there is one.
+
+    Parameters
+    ----------
+    images
+        Pillow images, or uint8 arrays of height × width (× channels), of any sizes. They are read
+        a batch at a time, so a lazy sequence need not fit in memory.
+    model
+        The name of a pretrained timm model, or ``"local-dir:PATH"`` for a folder that holds its
+        ``config.json`` and ``model.safetensors``.
+    size
+        Images are resized to a square of this many pixels; by default, the model's own size.
+    """
+    try:
+        import timm
+        import torch
+    except ImportError as error:
+        raise MissingExtraError(f"embedding images needs timm: {INSTALL_VISION}") from error
+
+    try:
+        network = timm.create_model(model, pretrained=True, num_classes=0)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"cannot load the model {model!r} ({error}). Offline, run `hf download timm/{model}` "
+            "on a connected machine and copy its ~/.cache/huggingface folder here"
+        ) from error
+    config = timm.data.resolve_model_data_config(network)
+    side = size or config["input_size"][-1]
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    network = network.eval().to(device, memory_format=torch.channels_last)
+    mean, std = (255 * torch.tensor(config[key], device=device) for key in ("mean", "std"))
+
+    step = max(1, PIXELS_PER_BATCH // side**2)
+    starts = range(0, len(images), step)
+    features = []
+    with torch.inference_mode():
+        for start in track(starts, "Embedding images", console=Console(stderr=True)):
+            batch = _squares((images[i] for i in range(len(images))[start : start + step]), side)
+            scaled = (torch.from_numpy(batch).to(device) - mean) / std
+            features.append(network(scaled.permute(0, 3, 1, 2)).cpu().numpy())
+    return np.concatenate(features) if features else np.empty((0, network.num_features), np.float32)
+
+
+def _squares(images: Iterable[Image.Image | Pixels], side: int) -> Pixels:
+    opened = (Image.fromarray(each) if isinstance(each, np.ndarray) else each for each in images)
+    squares = (
+        each.convert("RGB").resize((side, side), Image.Resampling.BICUBIC) for each in opened
+    )
+    return np.stack([np.asarray(square) for square in squares])
