@@ -1,0 +1,48 @@
+"""A limit on the total cost of the selection: a knapsack."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flwr_fsm.arrays import Floats, Items, Mask
+from flwr_fsm.constraints.base import Constraint
+from flwr_fsm.constraints.checks import as_amounts
+from flwr_fsm.errors import InputError
+
+_SLACK = 1e-12
+"""Relative room for rounding, so that 0.1 + 0.2 fits into 0.3."""
+
+
+class Budget(Constraint):
+    """The selection may cost at most `total`.
+
+    Parameters
+    ----------
+    costs
+        Each item's cost, above 0.
+    total
+        The most that the selected items may cost together.
+    """
+
+    def __init__(self, costs: ArrayLike, total: float) -> None:
+        self.costs: Floats = as_amounts(costs, "costs")
+        if not self.costs.all():
+            raise InputError(
+                f"costs: item {self.costs.argmin()} is free, so it has no gain per cost; "
+                "give it a small cost"
+            )
+        if not 0 < total < math.inf:
+            raise InputError(f"the budget must be a finite number above 0, not {total}")
+        self.total = float(total)
+        self.num_items = len(self.costs)
+
+    def addable(self, selection: Items, candidates: Items) -> Mask:
+        return self.costs[candidates] <= self._left(selection, _SLACK)
+
+    def allows(self, selection: Items) -> bool:
+        # Twice the slack: whatever `addable` let in must pass, however its sum was rounded.
+        return self._left(selection, 2 * _SLACK) >= 0
+
+    def _left(self, selection: Items, slack: float) -> float:
+        return self.total * (1 + slack) - math.fsum(self.costs[selection].tolist())

@@ -1,0 +1,132 @@
+"""Everything that limits a selection, in one object."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
+from flwr_fsm.constraints.base import Constraint
+from flwr_fsm.constraints.budget import Budget
+from flwr_fsm.constraints.checks import as_count, as_items
+from flwr_fsm.constraints.ranking import top
+from flwr_fsm.errors import InputError
+
+MAX_ITEMS = 10_000_000
+
+
+class FeasibleSets:
+    """The selections that a run may return.
+
+    Parameters
+    ----------
+    num_items
+        The size of the catalogue.
+    rank
+        The most items in a selection, those of `include` among them.
+    constraint
+        Quotas, a budget or a matroid that the selection must also obey.
+    include, exclude
+        Items that must be in, and items that must stay out.
+
+    Attributes
+    ----------
+    costs
+        Each item's cost under a budget, and otherwise None.
+    """
+
+    def __init__(
+        self,
+        num_items: int,
+        rank: int,
+        constraint: Constraint | None = None,
+        include: Iterable[int] = (),
+        exclude: Iterable[int] = (),
+    ) -> None:
+        self.num_items = as_count(num_items, "num_items")
+        self.rank = as_count(rank, "rank")
+        self.constraint = constraint
+        self.include = as_items(include, self.num_items, "include")
+        self.exclude = as_items(exclude, self.num_items, "exclude")
+        self.costs: Floats | None = constraint.costs if isinstance(constraint, Budget) else None
+        self._included = frozenset(self.include.tolist())
+        self._excluded = frozenset(self.exclude.tolist())
+        self._check_sizes()
+        if constraint is not None:
+            self._check_constraint(constraint)
+
+    def _check_sizes(self) -> None:
+        if self.num_items > MAX_ITEMS:
+            raise InputError(f"num_items is {self.num_items:,}; the limit is {MAX_ITEMS:,}")
+        if self.rank > self.num_items:
+            raise InputError(f"rank {self.rank} is above the catalogue's {self.num_items} items")
+        if self.rank > (left := self.num_items - len(self.exclude)):
+            raise InputError(f"rank {self.rank} is above the {left} items that exclude leaves")
+        if len(self.include) > self.rank:
+            raise InputError(f"include has {len(self.include)} items, but rank is {self.rank}")
+        if both := self._included & self._excluded:
+            raise InputError(f"item {min(both)} is in both include and exclude")
+
+    def _check_constraint(self, constraint: Constraint) -> None:
+        if not isinstance(constraint, Constraint):
+            raise InputError(f"constraint must be Quotas, Budget or Matroid, not {constraint!r}")
+        if constraint.num_items not in (None, self.num_items):
+            raise InputError(
+                f"the constraint describes {constraint.num_items} items, "
+                f"but the catalogue has {self.num_items}"
+            )
+        if len(self.include) and not constraint.allows(self.include):
+            raise InputError("the items of include break the constraint")
+
+    def addable(self, selection: ItemsLike) -> Mask:
+        """Tell, for each item, whether it may join `selection`. `include` counts as selected."""
+        chosen = self._with_include(np.asarray(selection).tolist())
+        mask = np.full(self.num_items, len(chosen) < self.rank)
+        mask[chosen] = mask[self.exclude] = False
+        if self.constraint is not None:
+            mask[mask] = self.constraint.addable(chosen, mask.nonzero()[0])
+        return mask
+
+    def allows(self, items: ItemsLike) -> bool:
+        """Tell whether untrusted integers are distinct items, feasible together with `include`."""
+        if len(items) > self.rank:
+            return False
+        listed = np.asarray(items).tolist()
+        distinct = set(listed)
+        return (
+            len(distinct) == len(listed)
+            and (not listed or 0 <= min(listed) <= max(listed) < self.num_items)
+            and distinct.isdisjoint(self._excluded)
+            and len(distinct | self._included) <= self.rank
+            and (self.constraint is None or self.constraint.allows(self._with_include(listed)))
+        )
+
+    def best(self, scores: Floats, rng: np.random.Generator | None = None) -> Items:
+        """Return `include`, then the items of highest score, until nothing more fits.
+
+        Under a budget the order is by score per cost. An item that scores -inf is never added.
+        Ties fall by `rng`, or in a fixed order without one.
+        """
+        if self.constraint is None and not (self._included or self._excluded):
+            return top(scores, self.rank, rng)
+        scores = np.divide(scores, 1.0 if self.costs is None else self.costs, dtype=np.float64)
+        scores[self.include] = scores[self.exclude] = -np.inf
+        if self.constraint is None:
+            return np.concatenate([self.include, top(scores, self.rank - len(self.include), rng)])
+        chosen, reach = self.include, 4 * self.rank
+        while len(chosen) < self.rank and len(queue := top(scores, reach, rng)):
+            scores[queue] = -np.inf
+            chosen = self._fill(self.constraint, chosen, queue)
+            reach *= 8
+        return chosen
+
+    def _fill(self, constraint: Constraint, chosen: Items, queue: Items) -> Items:
+        """Add the items of `queue` in turn, passing over those that do not fit."""
+        while len(queue) and len(chosen) < self.rank:
+            if constraint.addable(chosen, queue[:1])[0]:
+                chosen, queue = np.concatenate([chosen, queue[:1]]), queue[1:]
+            else:
+                queue = queue[1:][constraint.addable(chosen, queue[1:])]
+        return chosen
+
+    def _with_include(self, items: list[int]) -> Items:
+        return np.array([*self._included.difference(items), *items], dtype=np.int64)

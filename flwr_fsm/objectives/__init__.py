@@ -1,0 +1,8 @@
+"""Set functions, and centralized optimizers for them."""
+
+from flwr_fsm.objectives.base import Objective
+from flwr_fsm.objectives.facility import FacilityLocation
+from flwr_fsm.objectives.optimizers import Solution, greedy
+from flwr_fsm.objectives.weighted_sum import WeightedSum
+
+__all__ = ["FacilityLocation", "Objective", "Solution", "WeightedSum", "greedy"]

@@ -1,0 +1,66 @@
+"""The set function that a site holds."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
+from flwr_fsm.constraints.checks import as_items, as_point
+from flwr_fsm.errors import InputError
+
+NUM_SAMPLES = 10
+"""How many random sets one sampled gradient averages."""
+
+
+class Objective(ABC):
+    """A monotone submodular function f of selections from a catalogue.
+
+    A subclass sets `num_items` and defines `value`. It may override `gains` for speed.
+    Everything else derives from those two.
+    """
+
+    num_items: int
+
+    @abstractmethod
+    def value(self, selection: ItemsLike) -> float:
+        """Return f(S)."""
+
+    def gains(self, selection: ItemsLike) -> Floats:
+        """Return f(S + e) − f(S) for every item e, which is 0 for those in S."""
+        return self.gains_of(selection, np.arange(self.num_items))
+
+    def gains_of(self, selection: ItemsLike, items: Items) -> Floats:
+        """Return f(S + e) − f(S) for these items only, from `value`."""
+        chosen = as_items(selection, self.num_items).tolist()
+        inside, base = set(chosen), self.value(chosen)
+        gains = [0.0 if e in inside else self.value([*chosen, e]) - base for e in items.tolist()]
+        return np.array(gains, dtype=np.float64)
+
+    def gradient(self, x: Floats, rng: np.random.Generator | None = None) -> Floats:
+        """Estimate the gradient of the multilinear extension F at `x`.
+
+        This is the mean of f(S + e) − f(S − e) over ten fresh sets S, each of which holds item e
+        with probability x[e].
+        """
+        x = as_point(x, self.num_items)
+        support = x.nonzero()[0]
+        draws = np.random.default_rng(rng).random((NUM_SAMPLES, len(support)))
+        return self._mean_differences(support, draws < x[support])
+
+    def exact_gradient(self, x: Floats) -> Floats:
+        """Return the gradient of the multilinear extension F at `x`, by its closed form."""
+        raise InputError(
+            f'{type(self).__name__} has no closed form for its gradient; use gradient="sampled"'
+        )
+
+    def _mean_differences(self, items: Items, sets: Mask) -> Floats:
+        """Average f(S + e) − f(S − e) over sets, each a row that marks its members in `items`."""
+        total = np.zeros(self.num_items)
+        for members, count in zip(*np.unique(sets, axis=0, return_counts=True), strict=True):
+            chosen = items[members].tolist()
+            differences = np.array(self.gains(chosen), dtype=np.float64)
+            whole = self.value(chosen)
+            for item in chosen:
+                differences[item] = whole - self.value([e for e in chosen if e != item])
+            total += count * differences
+        return total / len(sets)

@@ -1,0 +1,59 @@
+"""Several objectives as one."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
+from flwr_fsm.constraints.checks import as_amounts, as_items
+from flwr_fsm.errors import InputError
+from flwr_fsm.objectives.base import Objective
+
+
+class WeightedSum(Objective):
+    """f(S) = Σₖ weights[k] · fₖ(S). This is also how the objectives of several sites are pooled.
+
+    Parameters
+    ----------
+    objectives
+        Objectives over one catalogue.
+    weights
+        One for each, 0 or more. By default all are 1.
+    """
+
+    def __init__(self, objectives: Iterable[Objective], weights: ArrayLike | None = None) -> None:
+        self.objectives = list(objectives)
+        sizes = sorted({objective.num_items for objective in self.objectives})
+        if len(sizes) != 1:
+            raise InputError(
+                f"a sum needs objectives over one catalogue, but their num_items are {sizes}"
+            )
+        self.num_items = sizes[0]
+        count = len(self.objectives)
+        self.weights = np.ones(count) if weights is None else as_amounts(weights, "weights", count)
+
+    def value(self, selection: ItemsLike) -> float:
+        chosen = as_items(selection, self.num_items).tolist()
+        return float(sum(weight * term.value(chosen) for weight, term in self._terms()))
+
+    def gains(self, selection: ItemsLike) -> Floats:
+        chosen = as_items(selection, self.num_items).tolist()
+        return self._sum(lambda term: term.gains(chosen))
+
+    def exact_gradient(self, x: Floats) -> Floats:
+        return self._sum(lambda term: term.exact_gradient(x))
+
+    def _mean_differences(self, items: Items, sets: Mask) -> Floats:
+        return self._sum(lambda term: term._mean_differences(items, sets))
+
+    def _terms(self) -> list[tuple[float, Objective]]:
+        return [
+            pair for pair in zip(self.weights.tolist(), self.objectives, strict=True) if pair[0]
+        ]
+
+    def _sum(self, vector: Callable[[Objective], Floats]) -> Floats:
+        total = np.zeros(self.num_items)
+        for weight, term in self._terms():
+            total += weight * np.asarray(vector(term))
+        return total
