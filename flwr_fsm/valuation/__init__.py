@@ -1,0 +1,54 @@
+"""What each client was worth: Shapley values for training runs and selection runs.
+
+`shapley_values` needs only NumPy. The names that need Flower or SciPy load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from flwr_fsm.valuation.evaluators import BatchLoss, Evaluator, Loss, SoftmaxLoss
+from flwr_fsm.valuation.history import History
+from flwr_fsm.valuation.result import Valuation, relative_difference
+from flwr_fsm.valuation.shapley import ShapleyValues, shapley_values
+
+if TYPE_CHECKING:
+    from flwr_fsm.valuation.estimators import ComFedSV, FedSV, Predicted, value_history
+    from flwr_fsm.valuation.fedbcd import FedBCD
+    from flwr_fsm.valuation.owner import owner_app
+    from flwr_fsm.valuation.replay import BallotRecorder
+    from flwr_fsm.valuation.strategy import Valued
+
+_MODULES = {
+    "estimators": ("ComFedSV", "FedSV", "Predicted", "value_history"),
+    "fedbcd": ("FedBCD",),
+    "owner": ("owner_app",),
+    "replay": ("BallotRecorder",),
+    "strategy": ("Valued",),
+}
+
+__all__ = [
+    "BallotRecorder",
+    "BatchLoss",
+    "ComFedSV",
+    "Evaluator",
+    "FedBCD",
+    "FedSV",
+    "History",
+    "Loss",
+    "Predicted",
+    "ShapleyValues",
+    "SoftmaxLoss",
+    "Valuation",
+    "Valued",
+    "owner_app",
+    "relative_difference",
+    "shapley_values",
+    "value_history",
+]
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
