@@ -1,6 +1,6 @@
 """Feature vectors of images, from a pretrained network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -50,6 +50,7 @@ def embed(
         ) from error
     config = timm.data.resolve_model_data_config(network)
     side = size or config["input_size"][-1]
+    resampling = Image.Resampling[config["interpolation"].upper()]
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = network.eval().to(device, memory_format=torch.channels_last)
     mean, std = (255 * torch.tensor(config[key], device=device) for key in ("mean", "std"))
@@ -59,15 +60,13 @@ def embed(
     features = []
     with torch.inference_mode():
         for start in track(starts, "Embedding images", console=Console(stderr=True)):
-            batch = _squares((images[i] for i in range(len(images))[start : start + step]), side)
+            rows = range(len(images))[start : start + step]
+            batch = np.stack([_square(images[row], side, resampling) for row in rows])
             scaled = (torch.from_numpy(batch).to(device) - mean) / std
             features.append(network(scaled.permute(0, 3, 1, 2)).cpu().numpy())
     return np.concatenate(features) if features else np.empty((0, network.num_features), np.float32)
 
 
-def _squares(images: Iterable[Image.Image | Pixels], side: int) -> Pixels:
-    opened = (Image.fromarray(each) if isinstance(each, np.ndarray) else each for each in images)
-    squares = (
-        each.convert("RGB").resize((side, side), Image.Resampling.BICUBIC) for each in opened
-    )
-    return np.stack([np.asarray(square) for square in squares])
+def _square(image: Image.Image | Pixels, side: int, resampling: Image.Resampling) -> Pixels:
+    opened = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    return np.asarray(opened.convert("RGB").resize((side, side), resampling))
