@@ -1,0 +1,83 @@
+"""What every selection client does besides choosing its ballot."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from flwr.client import NumPyClient
+from flwr.common import NDArrays, Scalar
+from numpy.random.bit_generator import ISeedSequence
+from numpy.typing import DTypeLike, NDArray
+
+from flwr_fsm import wire
+from flwr_fsm.arrays import Items
+from flwr_fsm.constraints.checks import as_count
+from flwr_fsm.errors import InputError
+from flwr_fsm.protocols.requests import Request
+from flwr_fsm.wire.replies import MAX_TEXT
+
+
+class SelectionClient(NumPyClient):
+    """A `NumPyClient` that answers the roll call, checks each request, and casts a ballot.
+
+    A subclass defines `ballot`.
+
+    Parameters
+    ----------
+    num_items : int
+        The size of the catalogue.
+    name : str, optional
+        Orders the sites and seeds each one, so that a seed repeats although node ids are random.
+        It is not an identity.
+    fingerprint : str, optional
+        Identifies the catalogue. The client refuses a request about any other.
+    """
+
+    def __init__(
+        self, num_items: int, *, name: str | None = None, fingerprint: str | None = None
+    ) -> None:
+        for setting, text in (("name", name), ("fingerprint", fingerprint)):
+            if text is not None and not (isinstance(text, str) and len(text) <= MAX_TEXT):
+                raise InputError(f"{setting} must be a string of at most {MAX_TEXT} characters")
+        self.num_items = as_count(num_items, "num_items")
+        self.name = name
+        self.fingerprint = fingerprint
+
+    @abstractmethod
+    def ballot(self, request: Request, rng: np.random.Generator) -> Items:
+        """Answer `request`. `rng` is fixed by the run's seed, the step and this client's name."""
+
+    def default_name(self) -> str:
+        """Return the name to give at the roll call when `name` is None."""
+        return ""
+
+    def fit(
+        self, parameters: NDArrays, config: dict[str, Scalar]
+    ) -> tuple[NDArrays, int, dict[str, Scalar]]:
+        """Answer one message. The example count is always 1: a site does not disclose its size."""
+        return self.respond(tuple(map(wire.pack, parameters)), config), 1, {}
+
+    def respond(self, tensors: wire.Tensors, config: Mapping[str, Any]) -> NDArrays:
+        """Return the arrays that answer a packed, untrusted request."""
+        seed, fingerprint = wire.SiteConfig.decode(config)
+        server_round, request = wire.decode_question(tensors, self.num_items)
+        own = self.fingerprint or ""
+        if isinstance(request, wire.RollCall):
+            name = self.default_name() if self.name is None else self.name
+            return wire.encode_introduction(wire.Introduction(name, own, self.num_items))
+        if fingerprint != own:
+            raise wire.WireError("this site's catalogue, item order or metric is not the run's")
+        rng = np.random.Generator(np.random.PCG64(_HashedSeed(seed, request.step)))  # type: ignore[arg-type]
+        return wire.encode_ballot(self.ballot(request, rng), server_round)
+
+
+class _HashedSeed(ISeedSequence):
+    """Seeds a generator from one hash, several times faster than a `SeedSequence`."""
+
+    def __init__(self, seed: int, step: int) -> None:
+        self._key = b"%d %d" % (seed, step)
+
+    def generate_state(self, n_words: int, dtype: DTypeLike = np.uint32) -> NDArray[Any]:
+        return np.frombuffer(hashlib.blake2b(self._key).digest(), dtype, n_words)

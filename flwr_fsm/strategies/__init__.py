@@ -1,0 +1,35 @@
+"""The server's side of a run: Flower strategies, each a thin class over a protocol."""
+
+from collections.abc import Callable
+from functools import partial
+
+from flwr_fsm.strategies.base import SelectionStrategy
+from flwr_fsm.strategies.fedcg import FedCG
+from flwr_fsm.strategies.options import Options
+from flwr_fsm.strategies.proportional import ProportionalGreedy
+from flwr_fsm.strategies.result import Round, SelectionResult, Site
+from flwr_fsm.strategies.robustfsm import RobustFSM
+
+STRATEGIES: dict[str, Callable[..., SelectionStrategy]] = {
+    "fedcg": FedCG,
+    "fedcg-median": partial(FedCG, aggregator="median"),
+    "fedcg-multi-krum": partial(FedCG, aggregator="multi-krum"),
+    "fedcg-nnm": partial(FedCG, aggregator="nnm-median"),
+    "robustfsm": RobustFSM,
+    "robustfsm-sim": partial(RobustFSM, coreset="similar"),
+    "robustfsm-div": partial(RobustFSM, coreset="diverse"),
+    "proportional": ProportionalGreedy,
+}
+"""Each takes `num_items`, `rank` and its class's options. The commands and tests use them all."""
+
+__all__ = [
+    "STRATEGIES",
+    "FedCG",
+    "Options",
+    "ProportionalGreedy",
+    "RobustFSM",
+    "Round",
+    "SelectionResult",
+    "SelectionStrategy",
+    "Site",
+]

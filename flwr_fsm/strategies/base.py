@@ -1,0 +1,182 @@
+"""The Flower `Strategy` that runs any selection protocol."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias, Unpack
+
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+
+from flwr_fsm import wire
+from flwr_fsm.errors import QuorumError
+from flwr_fsm.protocols.base import Protocol
+from flwr_fsm.strategies.links import GridLink
+from flwr_fsm.strategies.options import Options, OptionValues
+from flwr_fsm.strategies.result import SelectionResult
+from flwr_fsm.strategies.roster import logger
+from flwr_fsm.strategies.run import Listener, Run
+
+EvaluateFn: TypeAlias = Callable[[int, ArrayRecord], MetricRecord | Mapping[str, Any] | None]
+"""Gets the round, and the selection as it stands under the key ``"selection"``."""
+
+
+class SelectionStrategy(Strategy):
+    """A Message API strategy around a protocol. It can be started any number of times.
+
+    Parameters
+    ----------
+    protocol : Protocol
+        The algorithm. Each run works on a copy, so this one stays unstarted.
+    **options
+        See `Options`.
+
+    Attributes
+    ----------
+    listeners : list of callable
+        Each is called with the ballots and the weights, by voter number, of every counted round.
+    run : Run or None
+        The run in progress, or the last one.
+    """
+
+    def __init__(self, protocol: Protocol, **options: Unpack[OptionValues]) -> None:
+        self.protocol = protocol
+        self.options = Options(**options)
+        self.listeners: list[Listener] = []
+        self.run: Run | None = None
+        self._order: Sequence[int] = ()
+        if not protocol.done:  # Refuse now what could not be sent later.
+            wire.encode_question(wire.Question(0, protocol.request()), protocol.feasible.num_items)
+
+    @property
+    def max_rounds(self) -> int:
+        """The most rounds that a run counts. A round that is asked again counts once."""
+        return self.protocol.max_rounds
+
+    @property
+    def result(self) -> SelectionResult:
+        """The result of the last run. Reading it earlier is an error."""
+        if self.run is None:
+            raise QuorumError("the strategy has not run, and has no selection yet")
+        return self.run.result()
+
+    @property
+    def selection(self) -> list[int]:
+        """The selection of the last run. Reading it earlier is an error."""
+        return self.result.selection
+
+    def start(  # type: ignore[override]
+        self,
+        grid: Grid,
+        initial_arrays: ArrayRecord | None = None,
+        num_rounds: int | None = None,
+        timeout: float | None = None,
+        train_config: ConfigRecord | None = None,
+        evaluate_config: ConfigRecord | None = None,
+        evaluate_fn: EvaluateFn | None = None,
+        *,
+        order: Sequence[int] = (),
+    ) -> SelectionResult:
+        """Run until the selection is final.
+
+        Parameters
+        ----------
+        grid : Grid
+        initial_arrays, evaluate_config
+            Accepted as by any Flower strategy, and unused.
+        num_rounds : int, optional
+            Fail if the selection is not final after this many counted rounds. It does not set the
+            algorithm's rounds.
+        timeout : float, optional
+            Replaces the strategy's own.
+        train_config : ConfigRecord, optional
+            Extra entries for the config that clients get with each request.
+        evaluate_fn : callable, optional
+            Called before the first round and after each one.
+        order : sequence of int, optional
+            A simulation's node ids, by client position. The run then waits for all of them, and
+            `weights` and the result go by position.
+
+        Raises
+        ------
+        QuorumError
+            If too few sites, or too few valid ballots, remain to give a result.
+        """
+        run = self.begin(timeout=timeout, order=order)
+        self.summary()
+        evaluations: dict[int, MetricRecord] = {}
+        arrays, config = run.arrays(), train_config or ConfigRecord()
+        while True:
+            server_round = len(run.history)
+            if evaluate_fn and (metrics := evaluate_fn(server_round, arrays)) is not None:
+                evaluations[server_round] = MetricRecord(dict(metrics))
+            if run.done or (num_rounds is not None and run.protocol.round >= num_rounds):
+                break
+            messages = self.configure_train(server_round + 1, arrays, config, grid)
+            updated, _ = self.aggregate_train(server_round + 1, self._link.send(messages))
+            arrays = updated or arrays
+        result = self.finish()
+        result.evaluate_metrics_serverapp = evaluations
+        return result
+
+    def begin(self, *, timeout: float | None = None, order: Sequence[int] = ()) -> Run:
+        """Set up a new run, from the checkpoint if there is one. `start` calls this."""
+        options = self.options
+        if timeout is not None:
+            options = dataclasses.replace(options, timeout=timeout)
+        if order:
+            options = options.for_simulation(len(order))
+        self._order = order
+        self.run = Run(self.protocol, options, self.listeners)
+        return self.run
+
+    def finish(self) -> SelectionResult:
+        """Log the result of the run, write it to `output`, and return it. `start` calls this."""
+        result = self.result
+        logger.info("Selected after %s rounds: %s", result.rounds, result.selection)
+        if self.options.output is not None:
+            result.save(path := Path(self.options.output).expanduser().absolute())
+            logger.info("The result is in %s", path)
+        return result
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """Return this round's requests: none, once the selection is final."""
+        run = self.run or self.begin()
+        self._link = GridLink(grid, run.options.timeout, self._order)
+        if run.done:
+            return []
+        messages = self._link.messages(run.ask(self._link))
+        for message in messages if config else ():
+            sent = message.content.config_records["fitins.config"]
+            sent.update({key: value for key, value in config.items() if key not in sent})
+        return messages
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        """Count the valid ballots. Return the selection as it stands, and the round's tallies."""
+        if self.run is None or self.run.done:
+            return None, None
+        entry = self.run.hear(self._link.answers(replies))
+        return self.run.arrays(), entry.metrics()
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """Return no messages: what a selection is worth to a site stays there."""
+        return []
+
+    def aggregate_evaluate(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> MetricRecord | None:
+        return None
+
+    def summary(self) -> None:
+        feasible = self.protocol.feasible
+        logger.info(
+            "%s: %s of %s items, in at most %s rounds",
+            *(type(self).__name__, feasible.rank, feasible.num_items, self.max_rounds),
+        )

@@ -1,0 +1,100 @@
+"""The settings that every strategy shares: who may vote, how long to wait, what to save."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypedDict
+
+from flwr_fsm.arrays import Floats
+from flwr_fsm.constraints.checks import as_amounts, as_count
+from flwr_fsm.errors import InputError
+
+Weights: TypeAlias = Mapping[int, float] | Sequence[float] | Floats
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a strategy treats its sites.
+
+    Attributes
+    ----------
+    weights : mapping or sequence, optional
+        The operator's weight for each site: by node id in a deployment, where a node that is not
+        listed has no vote, and by client position under `simulate`. By default all weigh 1.
+    fingerprint : str, optional
+        The fingerprint that a site's catalogue must have. By default, that of most sites.
+    min_available_nodes : int
+        How many sites must pass the roll call before the first round.
+    quorum : float
+        The share of the invited sites that must cast a valid ballot for a round to count, and
+        the share of the opening roster that must be connected. At one half, no minority decides
+        alone.
+    max_retries : int
+        How often a round with no quorum is asked again before the run fails.
+    timeout : float
+        Seconds to wait for the replies of one round.
+    connect_timeout : float
+        Seconds to wait for enough nodes to connect. The wait is never longer than `timeout`.
+    checkpoint : path, optional
+        A file that is rewritten after every round. A run that finds it continues from it.
+    output : path, optional
+        A JSON file for the result.
+    """
+
+    weights: Weights | None = None
+    fingerprint: str | None = None
+    min_available_nodes: int = 2
+    quorum: float = 0.5
+    max_retries: int = 3
+    timeout: float = 600.0
+    connect_timeout: float = 60.0
+    checkpoint: PathLike | None = None
+    output: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        as_count(self.min_available_nodes, "min_available_nodes")
+        if not 0 < self.quorum <= 1:
+            raise InputError(f"quorum must be above 0 and at most 1, not {self.quorum}")
+        if not isinstance(self.max_retries, int) or self.max_retries < 0:
+            raise InputError(f"max_retries must be 0 or more, not {self.max_retries}")
+        for name in ("timeout", "connect_timeout"):
+            if not 0 < (seconds := getattr(self, name)) < math.inf:
+                raise InputError(f"{name} must be a finite number of seconds, not {seconds}")
+        weights = self.weights
+        if isinstance(weights, Mapping):
+            if any(isinstance(node, str) for node in weights):
+                raise InputError("weights are keyed by node id: a site can claim any name")
+            weights = list(weights.values())
+        if weights is not None and not as_amounts(weights, "weights").any():
+            raise InputError("weights must give some site a weight above 0")
+
+    def for_simulation(self, num_clients: int) -> "Options":
+        """Return these options for clients that are all connected, and known by position."""
+        weights = self.weights
+        if weights is not None:
+            weights = dict(weights if isinstance(weights, Mapping) else enumerate(weights))
+            if weights.keys() != set(range(num_clients)):
+                raise InputError(f"weights must have one entry for each of {num_clients} clients")
+        voters = num_clients if weights is None else sum(map(bool, weights.values()))
+        fewest = min(self.min_available_nodes, voters)
+        return replace(self, weights=weights, min_available_nodes=fewest)
+
+    def needed(self, asked: int) -> int:
+        """Return how many of `asked` sites make a quorum."""
+        return max(1, math.ceil(self.quorum * asked - 1e-9))
+
+
+class OptionValues(TypedDict, total=False):
+    """The fields of `Options`, as keyword arguments."""
+
+    weights: Weights | None
+    fingerprint: str | None
+    min_available_nodes: int
+    quorum: float
+    max_retries: int
+    timeout: float
+    connect_timeout: float
+    checkpoint: PathLike | None
+    output: PathLike | None

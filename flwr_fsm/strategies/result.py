@@ -1,0 +1,112 @@
+"""What a run gives back."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flwr.app import MetricRecord
+from flwr.serverapp.strategy import Result
+
+from flwr_fsm.storage import atomic_write
+
+
+@dataclass
+class Site:
+    """What the server knows of one node."""
+
+    node: int
+    """Its identity: the node id, or under `simulate` the client's position."""
+    name: str = ""
+    """What it calls itself."""
+    valid: int = 0
+    invalid: int = 0
+    missing: int = 0
+    """Requests that ended in an error or a timeout."""
+    problem: str = ""
+    """The cause of its last failure."""
+
+    def __str__(self) -> str:
+        return f"node {self.node}" + (f" ({self.name!r})" if self.name else "")
+
+
+@dataclass
+class Round:
+    """One exchange of messages. A round that is asked again appears again."""
+
+    server_round: int
+    selection: list[int]
+    """The selection as it stood afterwards."""
+    valid: int
+    invalid: int
+    missing: int
+    bytes_sent: int
+    """In the arrays of all requests."""
+    bytes_received: int
+    counted: bool
+    """False if there was no quorum yet."""
+
+    def metrics(self) -> MetricRecord:
+        return MetricRecord({name: int(n) for name, n in vars(self).items() if name != "selection"})
+
+
+@dataclass(repr=False)
+class SelectionResult(Result):
+    """A Flower `Result`, with the selection and how it came about.
+
+    Attributes
+    ----------
+    selection : list of int
+        Indices into the catalogue. `arrays` holds them too, under ``"selection"``.
+    history : list of Round
+    sites : list of Site
+        The sites that passed the roll call, by voter number.
+    refused : list of Site
+        The nodes that never did, each with its `problem`.
+    explanation : dict
+        The strategy's evidence, as JSON values. Each list under ``"voters"`` holds a node and a
+        name for each site.
+    """
+
+    selection: list[int] = field(default_factory=list)
+    history: list[Round] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
+    refused: list[Site] = field(default_factory=list)
+    explanation: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def rounds(self) -> int:
+        """The exchanges of messages used, roll calls aside."""
+        return len(self.history)
+
+    def save(self, path: Path) -> None:
+        """Write the result as JSON."""
+        document = {
+            "version": 1,
+            "selection": self.selection,
+            "rounds": self.rounds,
+            "sites": self.sites,
+            "refused": self.refused,
+            "history": self.history,
+            "explanation": self.explanation,
+        }
+        with atomic_write(path) as file:
+            file.write(json.dumps(document, default=asdict).encode() + b"\n")
+
+    def __repr__(self) -> str:
+        return (
+            f"SelectionResult(selection={self.selection}, rounds={self.rounds}, "
+            f"{len(self.sites)} sites, {len(self.refused)} refused)"
+        )
+
+
+def problems(sites: Iterable[Site], most: int = 5) -> str:
+    """Return one line for each of the commonest problems, naming a site that had it."""
+    troubled = [site for site in sites if site.problem]
+    first = {site.problem: site for site in reversed(troubled)}
+    return "".join(
+        f"\n  {first[problem]}{f' and {count - 1} more' if count > 1 else ''}: {problem}"
+        for problem, count in Counter(site.problem for site in troubled).most_common(most)
+    )

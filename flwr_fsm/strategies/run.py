@@ -1,0 +1,194 @@
+"""One run of a protocol: whom to ask, which replies count, and when to ask again."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from flwr.app import Array, ArrayRecord
+
+from flwr_fsm import wire
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.errors import QuorumError
+from flwr_fsm.protocols.base import Ballots, Protocol
+from flwr_fsm.strategies.checkpoints import Checkpoint
+from flwr_fsm.strategies.links import SILENCE, Call, Link
+from flwr_fsm.strategies.options import Options
+from flwr_fsm.strategies.result import Round, SelectionResult, problems
+from flwr_fsm.strategies.roster import Member, Roster, logger
+
+Listener: TypeAlias = Callable[[Ballots, Floats], object]
+"""Is told each counted round's ballots and weights, by voter number."""
+
+
+class Run:
+    """Alternate `ask` and `hear` until `done`. Both Flower APIs drive this one object."""
+
+    def __init__(
+        self, protocol: Protocol, options: Options, listeners: Sequence[Listener] = ()
+    ) -> None:
+        self.protocol = copy.deepcopy(protocol, {id(protocol.feasible): protocol.feasible})
+        self.options = options
+        self.roster = Roster(
+            protocol.feasible.num_items, protocol.seed, options, options.fingerprint
+        )
+        self.history: list[Round] = []
+        self._listeners = listeners
+        self._attempts = 0
+        self._resumed = False
+        self._checkpoint = None
+        if options.checkpoint is not None:
+            self._checkpoint = Checkpoint(Path(options.checkpoint), protocol, options)
+            self._resumed = self._checkpoint.restore(self.protocol, self.roster, self.history)
+        if self._resumed:
+            logger.info("Resuming from %s after round %s", options.checkpoint, len(self.history))
+
+    @property
+    def done(self) -> bool:
+        return self.protocol.done
+
+    @property
+    def retrying(self) -> bool:
+        """Whether the last exchange fell short of a quorum."""
+        return self._attempts > 0
+
+    def ask(self, link: Link) -> Call:
+        """Return the next exchange. This may first wait for nodes and call the roll."""
+        server_round, roster = len(self.history) + 1, self.roster
+        if self._resumed:
+            self._resumed = False
+            roster.reattach(link)
+        self._weights = roster.attend(link, server_round)
+        if self.retrying:
+            self._invited = self._second_call()
+            asked = self._invited
+        else:
+            self._request = self.protocol.request()
+            self._ballots: dict[int, Items] = {}
+            self._tried: set[int] = set()
+            self._invited = self.protocol.invite(self._weights).tolist()
+            self._needed = self.options.needed(len(self._invited))
+            asked = [v for v in self._invited if roster.voters[v].due <= server_round]
+            if len(asked) < self._needed:
+                asked = self._invited
+        self._tried.update(self._invited)
+        question = wire.Question(server_round, self._request)
+        configs = {
+            site.node: wire.SiteConfig(site.seed, roster.fingerprint).encode()
+            for site in [roster.voters[voter] for voter in asked]
+        }
+        self._call = Call(server_round, wire.encode_question(question, roster.num_items), configs)
+        return self._call
+
+    def hear(self, answers: Mapping[int, wire.Answer]) -> Round:
+        """Check the answers to the last `ask`, and count the round if it has a quorum."""
+        valid = invalid = received = 0
+        for voter in self._invited:
+            site = self.roster.voters[voter]
+            if site.node not in self._call.configs:
+                site.missing += 1
+                continue
+            answer = answers.get(site.node, SILENCE)
+            if not isinstance(answer, wire.Failure):
+                received += sum(map(len, answer))
+                try:
+                    ballot = wire.decode_ballot(answer, self._request, self._call.server_round)
+                except wire.WireError as error:
+                    answer = wire.Failure("invalid", str(error))
+                else:
+                    self._ballots[voter] = ballot
+                    site.valid += 1
+                    site.strikes = site.due = 0
+                    valid += 1
+                    continue
+            invalid += answer.kind == "invalid"
+            self._note(site, answer)
+        ballots = {voter: b for voter, b in self._ballots.items() if self._weights[voter]}
+        if counted := len(ballots) >= self._needed:
+            self.protocol.count(ballots, self._weights)
+            for listener in self._listeners:
+                listener(ballots, self._weights)
+        return self._close(valid, invalid, received, counted)
+
+    def arrays(self) -> ArrayRecord:
+        """Return the selection as it stands, in the form that `evaluate_fn` gets."""
+        return ArrayRecord({"selection": Array(np.array(self._selection(), np.int64))})
+
+    def result(self) -> SelectionResult:
+        """Return the result of a finished run."""
+        if not self.done:
+            raise QuorumError(
+                f"the run is unfinished after {len(self.history)} rounds, and has no selection "
+                f"yet: it may need {self.protocol.max_rounds} (the strategy's `max_rounds`)"
+            )
+        return SelectionResult(
+            arrays=self.arrays(),
+            train_metrics_clientapp={r.server_round: r.metrics() for r in self.history},
+            selection=self._selection(),
+            history=list(self.history),
+            sites=[site.public() for site in self.roster.voters],
+            refused=[site.public() for site in self.roster.outsiders.values()],
+            explanation=self._named(self.protocol.explain()),
+        )
+
+    def _second_call(self) -> list[int]:
+        """Return the voters to ask again, with stand-ins; at the last attempt, all of them."""
+        untried = self._weights.copy()
+        untried[list(self._tried)] = 0
+        voters = set(self._tried)
+        if self._attempts == self.options.max_retries:
+            voters.update(np.flatnonzero(untried).tolist())
+        elif untried.any():
+            voters.update(self.protocol.invite(untried).tolist())
+        return sorted(v for v in voters if self._weights[v] and v not in self._ballots)
+
+    def _note(self, site: Member, failure: wire.Failure) -> None:
+        if failure.reason != site.problem:
+            logger.warning("No ballot from %s: %s", site, failure.reason)
+        site.record(failure)
+        if failure.kind == "timeout":
+            site.strike(self._call.server_round)
+        else:
+            site.strikes = site.due = 0
+
+    def _close(self, valid: int, invalid: int, received: int, counted: bool) -> Round:
+        """Add the exchange to the history, and then save, or allow one more attempt, or fail."""
+        call = self._call
+        missing = len(self._invited) - valid - invalid
+        sent = len(call.configs) * sum(map(len, call.tensors))
+        selection = self.protocol.selection.tolist()
+        entry = Round(
+            call.server_round, selection, valid, invalid, missing, sent, received, counted
+        )
+        self.history.append(entry)
+        logger.info(
+            "Round %s: %s valid, %s invalid, %s missing%s",
+            *(call.server_round, valid, invalid, missing, "" if counted else "; no quorum"),
+        )
+        self._attempts = 0 if counted else self._attempts + 1
+        if self._attempts > self.options.max_retries:
+            failed = [self.roster.voters[v] for v in sorted(self._tried - self._ballots.keys())]
+            raise QuorumError(
+                f"no quorum after {self._attempts} attempts: {len(self._ballots)} sites cast a "
+                f"valid ballot, and {self._needed} must:{problems(failed)}"
+            )
+        if counted and self._checkpoint:
+            self._checkpoint.save(self.protocol, self.roster, self.history)
+        return entry
+
+    def _selection(self) -> list[int]:
+        return list(
+            self.history[-1].selection if self.history else self.protocol.selection.tolist()
+        )
+
+    def _named(self, evidence: Any, key: str = "") -> Any:
+        """Replace the protocol's voter numbers with nodes and names."""
+        if isinstance(evidence, dict):
+            return {name: self._named(value, name) for name, value in evidence.items()}
+        if isinstance(evidence, list):
+            return [self._named(value, key) for value in evidence]
+        if key == "voters":
+            site = self.roster.voters[evidence]
+            return {"node": site.node, "name": site.name}
+        return evidence

@@ -1,0 +1,60 @@
+"""The one place that encodes, decodes and validates messages.
+
+A request is a Flower ``train`` message that an unmodified `NumPyClient` can answer. Its arrays hold
+the question and are the same for every site; its config holds the format's version, the site's
+seed and the catalogue's fingerprint. A reply holds arrays alone.
+"""
+
+from flwr_fsm.wire.records import (
+    fit_result,
+    is_selection_request,
+    read_reply,
+    read_request,
+    reply_content,
+    request_content,
+)
+from flwr_fsm.wire.replies import (
+    Answer,
+    Failure,
+    Introduction,
+    decode_ballot,
+    decode_introduction,
+    encode_ballot,
+    encode_introduction,
+    printable,
+)
+from flwr_fsm.wire.requests import (
+    Question,
+    RollCall,
+    SiteConfig,
+    decode_question,
+    encode_question,
+)
+from flwr_fsm.wire.tensors import Tensors, WireError, decode_array, pack, unpack
+
+__all__ = [
+    "Answer",
+    "Failure",
+    "Introduction",
+    "Question",
+    "RollCall",
+    "SiteConfig",
+    "Tensors",
+    "WireError",
+    "decode_array",
+    "decode_ballot",
+    "decode_introduction",
+    "decode_question",
+    "encode_ballot",
+    "encode_introduction",
+    "encode_question",
+    "fit_result",
+    "is_selection_request",
+    "pack",
+    "printable",
+    "read_reply",
+    "read_request",
+    "reply_content",
+    "request_content",
+    "unpack",
+]

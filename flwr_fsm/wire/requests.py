@@ -1,0 +1,187 @@
+"""What the server sends: a question for all sites, and a config for each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from flwr.common import Scalar
+
+from flwr_fsm.constraints import Budget, FeasibleSets, Quotas
+from flwr_fsm.errors import InputError
+from flwr_fsm.protocols.requests import GradientRequest, RankRequest, Request, VoteRequest
+from flwr_fsm.wire.fields import Fields, encode_fields, encode_mask, frozen
+from flwr_fsm.wire.tensors import Tensors, WireError
+
+MARK = "flwr-fsm"
+"""The config key that marks a message as ours. Its value is the format's version."""
+
+VERSION = 1
+MAX_OPTIONS = 8
+"""The most tracks, or selections to vote on, in one request."""
+
+
+class SiteConfig(NamedTuple):
+    """The part of a request that differs between sites, and not between rounds."""
+
+    seed: int = 0
+    fingerprint: str | None = None
+    """Of the catalogue that the run selects from. None in a roll call that is to find it."""
+
+    def encode(self) -> dict[str, Scalar]:
+        config: dict[str, Scalar] = {MARK: VERSION, "seed": self.seed}
+        return config if self.fingerprint is None else {**config, "fingerprint": self.fingerprint}
+
+    @classmethod
+    def decode(cls, config: Mapping[str, Any]) -> "SiteConfig":
+        if config.get(MARK) != VERSION:
+            raise WireError(f"the request is not in version {VERSION} of the flwr-fsm format")
+        seed, fingerprint = config.get("seed"), config.get("fingerprint")
+        if type(seed) is not int or not isinstance(fingerprint, str | None):
+            raise WireError("the request's config lacks a seed, or has a malformed fingerprint")
+        return cls(seed, fingerprint)
+
+
+@dataclass(frozen=True, eq=False)
+class RollCall:
+    """Give your name, and say which catalogue you hold."""
+
+
+class Question(NamedTuple):
+    """A request, and the round that its answer must quote."""
+
+    server_round: int
+    request: Request | RollCall
+
+
+_Fields: TypeAlias = dict[str, Any]
+
+
+def encode_question(question: Question, num_items: int) -> Tensors:
+    """Pack a question about a catalogue of `num_items`. Fractional solutions travel sparse."""
+    request = question.request
+    fields: _Fields = {"round": question.server_round, "num_items": num_items}
+    if isinstance(request, RollCall):
+        return encode_fields(fields | {"kind": "roll call"})
+    fields["step"] = request.step
+    if isinstance(request, VoteRequest):
+        fields |= {"kind": "vote", "options": len(request.options)}
+        fields |= {f"option {i}": option for i, option in enumerate(request.options)}
+    elif isinstance(request, GradientRequest):
+        support = np.flatnonzero(request.tracks)
+        fields |= {
+            "kind": "gradient",
+            "exact": request.exact,
+            "tracks": len(request.tracks),
+            "support": support.astype(np.int32),
+            "values": request.tracks.ravel()[support],
+            **_feasible_fields(request.feasible),
+        }
+    else:
+        fields |= {
+            "kind": "rank",
+            "selection": request.selection,
+            "candidates": encode_mask(request.candidates),
+            "max_length": request.max_length,
+            "rank": request.rank,
+            "costs": request.costs,
+        }
+    return encode_fields(fields)
+
+
+@lru_cache(maxsize=2)
+def decode_question(tensors: Tensors, num_items: int) -> Question:
+    """Unpack an untrusted question to a site whose catalogue has `num_items`.
+
+    Raises
+    ------
+    InputError
+        If the question is malformed, oversized, or about a catalogue of another size.
+    """
+    fields = Fields(tensors)
+    kind, server_round = fields.scalar("kind", str), fields.count("round")
+    if kind == "roll call":
+        return Question(server_round, RollCall())
+    if (asked := fields.count("num_items")) != num_items:
+        raise WireError(f"the request is about {asked} items, but this site has {num_items}")
+    if kind not in _DECODERS:
+        raise WireError("the request is of an unknown kind")
+    return Question(server_round, _DECODERS[kind](fields, fields.count("step"), num_items))
+
+
+def _decode_rank(fields: Fields, step: int, num_items: int) -> Request:
+    return RankRequest(
+        step=step,
+        selection=fields.indices("selection", num_items),
+        candidates=fields.mask("candidates", num_items),
+        max_length=fields.count("max_length", max(num_items, 1000)),
+        rank=fields.count("rank", num_items),
+        costs=fields.amounts("costs", num_items) if "costs" in fields else None,
+    )
+
+
+def _decode_vote(fields: Fields, step: int, num_items: int) -> Request:
+    options = range(_num_options(fields, "options"))
+    return VoteRequest(step, tuple(fields.indices(f"option {i}", num_items) for i in options))
+
+
+def _decode_gradient(fields: Fields, step: int, num_items: int) -> Request:
+    size = _num_options(fields, "tracks") * num_items
+    support = fields.indices("support", size)
+    values = fields.amounts("values", len(support), most=1)
+    tracks = np.zeros(size, values.dtype)
+    tracks[support] = values
+    return GradientRequest(
+        step,
+        frozen(tracks).reshape(-1, num_items),
+        _decode_feasible(fields, num_items),
+        exact=fields.scalar("exact", bool),
+    )
+
+
+_DECODERS = {"rank": _decode_rank, "vote": _decode_vote, "gradient": _decode_gradient}
+
+
+def _num_options(fields: Fields, name: str) -> int:
+    if not (count := fields.count(name, MAX_OPTIONS)):
+        raise WireError(f"the request has no {name}")
+    return count
+
+
+def _feasible_fields(feasible: FeasibleSets) -> _Fields:
+    fields: _Fields = {"rank": feasible.rank}
+    for name, items in (("include", feasible.include), ("exclude", feasible.exclude)):
+        fields[name] = items.astype(np.int32) if len(items) else None
+    constraint = feasible.constraint
+    if type(constraint) is Quotas:
+        groups = constraint.groups.astype(np.min_scalar_type(len(constraint.limits)))
+        fields |= {"groups": groups, "limits": constraint.limits}
+    elif type(constraint) is Budget:
+        fields |= {"costs": constraint.costs, "total": constraint.total}
+    elif constraint is not None:
+        raise InputError(
+            f"a {type(constraint).__name__} cannot be sent to the sites: "
+            "use Quotas or Budget, or ProportionalGreedy"
+        )
+    return fields
+
+
+def _decode_feasible(fields: Fields, num_items: int) -> FeasibleSets:
+    constraint: Quotas | Budget | None = None
+    if "groups" in fields:
+        groups = fields.indices("groups", num_items, distinct=False)
+        limits = fields.indices("limits", num_items + 1, distinct=False)
+        constraint = _quotas(groups.tobytes(), limits.tobytes())
+    elif "costs" in fields:
+        constraint = Budget(fields.amounts("costs", num_items), fields.scalar("total", float))
+    include, exclude = (
+        fields.indices(name, num_items) if name in fields else () for name in ("include", "exclude")
+    )
+    return FeasibleSets(num_items, fields.count("rank"), constraint, include, exclude)
+
+
+@lru_cache(maxsize=1)
+def _quotas(groups: bytes, limits: bytes) -> Quotas:
+    """Build quotas once a run: that takes a Python step for each item."""
+    return Quotas(np.frombuffer(groups, np.int64), np.frombuffer(limits, np.int64))
