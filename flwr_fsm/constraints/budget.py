@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats, Items, Mask

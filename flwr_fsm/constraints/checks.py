@@ -29,8 +29,12 @@ def as_items(items: Iterable[int], num_items: int, name: str = "selection") -> I
     return np.array(listed, dtype=np.int64)
 
 
-def as_amounts(amounts: ArrayLike, name: str, length: int | None = None) -> Floats:
+def as_amounts(
+    amounts: ArrayLike | None, name: str, length: int | None = None, default: float | None = None
+) -> Floats:
     """Return a copy of `amounts` as a vector of finite numbers, none below 0."""
+    if amounts is None and length is not None and default is not None:
+        return np.full(length, default, dtype=np.float64)
     try:
         vector = np.array(amounts, dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -27,14 +27,7 @@ class Objective(ABC):
 
     def gains(self, selection: ItemsLike) -> Floats:
         """Return f(S + e) − f(S) for every item e, which is 0 for those in S."""
-        return self.gains_of(selection, np.arange(self.num_items))
-
-    def gains_of(self, selection: ItemsLike, items: Items) -> Floats:
-        """Return f(S + e) − f(S) for these items only, from `value`."""
-        chosen = as_items(selection, self.num_items).tolist()
-        inside, base = set(chosen), self.value(chosen)
-        gains = [0.0 if e in inside else self.value([*chosen, e]) - base for e in items.tolist()]
-        return np.array(gains, dtype=np.float64)
+        return self._gains_of(as_items(selection, self.num_items), np.arange(self.num_items))
 
     def gradient(self, x: Floats, rng: np.random.Generator | None = None) -> Floats:
         """Estimate the gradient of the multilinear extension F at `x`.
@@ -44,14 +37,27 @@ class Objective(ABC):
         """
         x = as_point(x, self.num_items)
         support = x.nonzero()[0]
-        draws = np.random.default_rng(rng).random((NUM_SAMPLES, len(support)))
-        return self._mean_differences(support, draws < x[support])
+        sets = np.random.default_rng(rng).random((NUM_SAMPLES, len(support))) < x[support]
+        drawn = sets.any(axis=0)
+        return self._mean_differences(support[drawn], sets[:, drawn])
 
     def exact_gradient(self, x: Floats) -> Floats:
         """Return the gradient of the multilinear extension F at `x`, by its closed form."""
         raise InputError(
             f'{type(self).__name__} has no closed form for its gradient; use gradient="sampled"'
         )
+
+    @property
+    def _lazy(self) -> bool:
+        """Whether the gains of a few items cost less than those of all, so that laziness pays."""
+        return type(self).gains is Objective.gains
+
+    def _gains_of(self, selection: Items, items: Items) -> Floats:
+        """Return the gains of these items only, which are in rising order."""
+        chosen = selection.tolist()
+        inside, base = set(chosen), self.value(chosen)
+        gains = [0.0 if e in inside else self.value([*chosen, e]) - base for e in items.tolist()]
+        return np.array(gains, dtype=np.float64)
 
     def _mean_differences(self, items: Items, sets: Mask) -> Floats:
         """Average f(S + e) − f(S − e) over sets, each a row that marks its members in `items`."""

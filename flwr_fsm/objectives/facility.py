@@ -1,24 +1,164 @@
-"""Facility location."""
+"""Facility location: every record is served by the selected item most like it."""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from flwr_fsm.constraints.checks import as_amounts, as_items
-from flwr_fsm.objectives.base import Objective
+from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
+from flwr_fsm.constraints.checks import as_amounts, as_items, as_point
+from flwr_fsm.errors import InputError
+from flwr_fsm.objectives import kernels
+from flwr_fsm.objectives.base import NUM_SAMPLES, Objective
+from flwr_fsm.objectives.kernels import Array
+from flwr_fsm.objectives.lanes import LANES
+from flwr_fsm.objectives.matrix import MAX_ENTRY, MAX_HELD_ENTRIES, as_matrix
+
+_REMEMBERED_VALUES = 64
+
+
+class _Position(NamedTuple):
+    """A selection, each record's best similarity to it, and every item's gain on it."""
+
+    selection: frozenset[int]
+    best: Array
+    gains: Floats
 
 
 class FacilityLocation(Objective):
-    def __init__(self, similarity, weights=None):
-        self.similarity = np.ascontiguousarray(similarity, dtype=np.float32)
-        self.num_records, self.num_items = self.similarity.shape
-        n = self.num_records
-        self.weights = np.ones(n) if weights is None else as_amounts(weights, "weights", n)
+    """How well a selection represents the records: f(S) = Σᵢ wᵢ · max over e in S of sᵢₑ.
 
-    def _best(self, selection):
-        return self.similarity[:, as_items(selection, self.num_items)].max(axis=1, initial=0)
+    `gains` starts from its last answer and reads only the records whose best item has changed.
+    Its sums are exact, so no answer depends on earlier calls or on the number of threads.
 
-    def value(self, selection):
-        return float(self.weights @ self._best(selection))
+    Parameters
+    ----------
+    similarity
+        Records × items, 0 or more: dense in any order, memory-mapped or sparse. It is read as
+        float32. An array that is that already is not copied, so leave it unchanged afterwards.
+    weights
+        How much each record counts. By default, 1.
+    baseline
+        Each record's similarity to what is already at hand, such as the images labelled last
+        month. Only what a selection adds to that counts.
 
-    def gains(self, selection):
-        over = np.maximum(self.similarity - self._best(selection)[:, None], 0)
-        return (self.weights.astype(np.float32) @ over).astype(np.float64)
+    Examples
+    --------
+    >>> objective = FacilityLocation([[1.0, 0.5, 0.0], [0.0, 0.5, 0.75]])
+    >>> objective.value([0]), objective.gains([0]).tolist()
+    (1.0, [0.0, 0.5, 0.75])
+    """
+
+    def __init__(
+        self, similarity: Any, weights: ArrayLike | None = None, baseline: ArrayLike | None = None
+    ) -> None:
+        self._matrix = as_matrix(similarity, "similarity")
+        self.num_records, self.num_items = self._matrix.num_records, self._matrix.num_items
+        self.weights = as_amounts(weights, "weights", self.num_records, default=1)
+        floor = as_amounts(baseline, "baseline", self.num_records, default=0)
+        if floor.max(initial=0) > MAX_ENTRY:
+            raise InputError(f"baseline must be at most {MAX_ENTRY:g}, not {floor.max():g}")
+        self.baseline = floor.astype(np.float32)
+        # The kernels take float32 weights of at most 1; `_unit` scales their results back.
+        self._unit = _power_of_two_above(self.weights.max(initial=0))
+        self._weights = (self.weights / self._unit).astype(np.float32)
+        self._bound = _power_of_two_above(self._weights.sum(dtype=float) * self._matrix.peak)
+        self._position: _Position | None = None
+        self._values: dict[frozenset[int], float] = {}
+        self._orders: dict[int, Array] = {}
+
+    @property
+    def similarity(self) -> Any:
+        """The records × items matrix."""
+        return self._matrix.whole()
+
+    def value(self, selection: ItemsLike) -> float:
+        chosen = frozenset(as_items(selection, self.num_items).tolist())
+        if (value := self._values.get(chosen)) is None:
+            added = np.subtract(self._best(chosen), self.baseline, dtype=np.float64)
+            value = self._unit * float((self._weights * added).sum())
+            if len(self._values) >= _REMEMBERED_VALUES:
+                self._values.clear()
+            self._values[chosen] = value
+        return value
+
+    def best_similarity(self, selection: ItemsLike) -> Floats:
+        """Return each record's highest similarity to the selection, and at least its baseline."""
+        return self._best(frozenset(as_items(selection, self.num_items).tolist())).copy()
+
+    def gains(self, selection: ItemsLike) -> Floats:
+        chosen = frozenset(as_items(selection, self.num_items).tolist())
+        _, old, gains = self._position or (
+            frozenset(),
+            np.full(self.num_records, np.inf, dtype=np.float32),
+            np.zeros(self.num_items),
+        )
+        new = self._best(chosen)
+
+        def add(records: Items, out: Floats) -> None:
+            block = self._matrix.block(records)
+            kernels.move_gains(*block, records, self._weights, old, new, self._bound, out)
+
+        gains = gains + self._matrix.total(add, (new != old).nonzero()[0])
+        self._position = _Position(chosen, new, gains)
+        return self._unit * gains
+
+    def exact_gradient(self, x: Floats) -> Floats:
+        absent = 1 - as_point(x, self.num_items)
+        keep_orders = self.num_records * self._matrix.row_length <= MAX_HELD_ENTRIES
+
+        def add(records: Items, out: Floats) -> None:
+            block, first = self._matrix.block(records), int(records[0])
+            if (order := self._orders.get(first)) is None:
+                order = block.order(self.num_items)
+                if keep_orders:
+                    self._orders[first] = order
+            weights, baseline, below = self._weights[first:], self.baseline[first:], absent.copy()
+            kernels.sum_exact_gradient(*block, weights, baseline, order, absent, below, out)
+
+        return self._unit * self._matrix.total(add, self._matrix.records)
+
+    def _mean_differences(self, items: Items, sets: Mask) -> Floats:
+        def add(records: Items, out: Floats) -> None:
+            first = records[0]
+            work = np.zeros((2 * len(items) + NUM_SAMPLES, LANES), dtype=np.float32)
+            partial = np.zeros(self.num_items + LANES, dtype=np.float32)
+            kernels.sum_differences(
+                *self._matrix.block(records),
+                self._weights[first:],
+                self.baseline[first:],
+                items,
+                members,
+                edges,
+                work,
+                partial,
+                out,
+            )
+
+        owners, members = np.divmod(sets.ravel().nonzero()[0], len(items))
+        edges = owners.searchsorted(np.arange(NUM_SAMPLES + 1))
+        return self._unit / NUM_SAMPLES * self._matrix.total(add, self._matrix.records)
+
+    def _best(self, chosen: frozenset[int]) -> Array:
+        """Return each record's best similarity, from the last position if that is nearer."""
+        records, last = self._matrix.records, self._position
+        if last is None or len(last.selection ^ chosen) >= len(chosen):
+            return self._raise(self.baseline, chosen, records)
+        best = last.best
+        if removed := last.selection - chosen:
+            lost = (self._raise(self.baseline, removed, records) >= best).nonzero()[0]
+            best = best.copy()
+            best[lost] = self._raise(self.baseline[lost], chosen & last.selection, lost)
+        return self._raise(best, chosen - last.selection, records)
+
+    def _raise(self, best: Array, items: frozenset[int], records: Items) -> Array:
+        """Return the larger of `best` and the records' highest similarity to `items`."""
+        if not items:
+            return best
+        highest = self._matrix.fold(np.array(sorted(items)), np.maximum.reduce, records)
+        return np.maximum(highest, best, out=highest)
+
+
+def _power_of_two_above(number: float) -> float:
+    return math.ldexp(1.0, math.frexp(number)[1])

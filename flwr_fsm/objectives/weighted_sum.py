@@ -30,8 +30,7 @@ class WeightedSum(Objective):
                 f"a sum needs objectives over one catalogue, but their num_items are {sizes}"
             )
         self.num_items = sizes[0]
-        count = len(self.objectives)
-        self.weights = np.ones(count) if weights is None else as_amounts(weights, "weights", count)
+        self.weights = as_amounts(weights, "weights", len(self.objectives), default=1)
 
     def value(self, selection: ItemsLike) -> float:
         chosen = as_items(selection, self.num_items).tolist()
@@ -43,6 +42,19 @@ class WeightedSum(Objective):
 
     def exact_gradient(self, x: Floats) -> Floats:
         return self._sum(lambda term: term.exact_gradient(x))
+
+    @property
+    def _lazy(self) -> bool:
+        return any(term._lazy for _, term in self._terms())
+
+    def _gains_of(self, selection: Items, items: Items) -> Floats:
+        total = np.zeros(len(items))
+        for weight, term in self._terms():
+            if term._lazy:
+                total += weight * term._gains_of(selection, items)
+            else:
+                total += weight * np.asarray(term.gains(selection.tolist()))[items]
+        return total
 
     def _mean_differences(self, items: Items, sets: Mask) -> Floats:
         return self._sum(lambda term: term._mean_differences(items, sets))

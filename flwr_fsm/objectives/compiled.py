@@ -1,0 +1,51 @@
+"""How the inner loops are compiled, and spread over cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import ParamSpec, TypeVar, cast
+
+import numba
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MAX_THREADS = 8
+"""The loops wait on memory, so more threads add little."""
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile `function` on its first call, and keep the code for later processes.
+
+    Sums are never reordered: exact gains rest on that.
+    """
+    compiled = numba.njit(
+        function,
+        nogil=True,
+        fastmath={"nnan", "nsz", "contract"},
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+    )
+    # Numba caches beside this file, or else in the home folder. With neither writable it raises.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Callable[P, R], compiled)
+
+
+def num_threads() -> int:
+    """Return how many cores to use. Ray and joblib give each worker its share in the variable."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return max(
+        1, min(int(share) if share.isdecimal() else _MAX_THREADS, numba.config.NUMBA_NUM_THREADS)
+    )
+
+
+def in_order(work: Callable[[T], R], parts: Sequence[T]) -> Iterator[R]:
+    """Yield `work(part)` for each part, using threads where there are several."""
+    if len(parts) < 2 or (threads := num_threads()) < 2:
+        yield from map(work, parts)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, parts)

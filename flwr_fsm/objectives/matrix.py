@@ -1,0 +1,231 @@
+"""A records × items matrix that is read a block at a time, however it is held."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.errors import InputError
+from flwr_fsm.objectives import kernels
+from flwr_fsm.objectives.compiled import in_order
+from flwr_fsm.objectives.kernels import Array
+
+R = TypeVar("R")
+
+BLOCK_ENTRIES = 2**21
+"""About how many entries one thread works on at a time."""
+
+MAX_HELD_ENTRIES = 2**27
+"""A matrix with more entries than this (512 MiB) is not copied or computed whole."""
+
+MAX_ENTRY = 1e30
+"""Leaves room to sum entries in float32."""
+
+
+class Block(NamedTuple):
+    """Some rows of a matrix: row i is `data[starts[i] : starts[i + 1]]`, for i in `rows`."""
+
+    data: Array
+    starts: Items
+    columns: Array | None
+    """Each entry's item, or None if rows are dense."""
+    rows: Items
+
+    @classmethod
+    def dense(cls, array: Array) -> "Block":
+        """Return all rows of a float32 array."""
+        rows = np.arange(len(array) + 1)
+        return cls(_read_only(array), rows * array.shape[1], None, rows[:-1])
+
+    def order(self, num_items: int) -> Array:
+        """Return the positions in each of these consecutive rows, by rising entry."""
+        edges = self.starts[self.rows[0] : self.rows[-1] + 2]
+        entries = self.data[edges[0] : edges[-1]]
+        if self.columns is None:
+            order = entries.reshape(-1, num_items).argsort().ravel()
+        else:
+            firsts = np.repeat(edges[:-1] - edges[0], np.diff(edges))
+            order = np.lexsort((entries, firsts)) - firsts
+        return order.astype(np.uint16 if num_items <= 2**16 else np.uint32)
+
+
+class Matrix(ABC):
+    """Entries from 0 to `peak`, as float32.
+
+    Attributes
+    ----------
+    row_length
+        How many numbers are held for each record while a block is read.
+    """
+
+    peak = 1.0
+
+    def __init__(self, num_records: int, num_items: int, row_length: int) -> None:
+        self.num_records, self.num_items = num_records, num_items
+        self.row_length = max(row_length, 1)
+        self.records = np.arange(num_records)
+
+    @abstractmethod
+    def whole(self) -> Any:
+        """Return the matrix as one array."""
+
+    @abstractmethod
+    def block(self, records: Items) -> Block:
+        """Return these records' rows."""
+
+    @abstractmethod
+    def columns(self, records: Items, items: Items) -> Array:
+        """Return these entries as items × records. The items are in rising order."""
+
+    def map(self, work: Callable[[Items], R], records: Items, length: int) -> Iterator[R]:
+        """Yield `work(part)` for runs of `records`, split alike whatever the number of threads."""
+        size = max(BLOCK_ENTRIES // length, 1)
+        return in_order(work, [records[at : at + size] for at in range(0, len(records), size)])
+
+    def total(self, add: Callable[[Items, Floats], None], records: Items) -> Floats:
+        """Return, for each item, the sum of what `add(part, out)` adds for the runs of records."""
+
+        def work(part: Items) -> Floats:
+            out = np.zeros(self.num_items)
+            add(part, out)
+            return out
+
+        parts = self.map(work, records, self.row_length)
+        return sum(parts, np.zeros(self.num_items))
+
+    def fold(self, items: Items, fold: Callable[[Array], Array], records: Items) -> Array:
+        """Return, for each record, what `fold` makes of its column of `columns`."""
+        length = max(len(items), min(self.row_length, 128))
+        parts = list(self.map(lambda part: fold(self.columns(part, items)), records, length))
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
+
+
+class Stored(Matrix):
+    """A float32 array in C order, in memory or mapped, or a CSR array."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+        self._dense = isinstance(array, np.ndarray)
+        num_records, num_items = array.shape
+        super().__init__(num_records, num_items, array.size // max(num_records, 1))
+        starts = np.arange(num_records + 1) * num_items if self._dense else array.indptr
+        self._starts = starts.astype(np.int64, copy=False)
+
+    def whole(self) -> Any:
+        return _read_only(self._array).reshape(self._array.shape) if self._dense else self._array
+
+    def block(self, records: Items) -> Block:
+        if self._dense:
+            return Block(_read_only(self._array), self._starts, None, records)
+        sparse = self._array
+        return Block(_read_only(sparse.data), self._starts, _read_only(sparse.indices), records)
+
+    def columns(self, records: Items, items: Items) -> Array:
+        out = np.empty((len(items), len(records)), dtype=np.float32)
+        kernels.gather(*self.block(records), items, out)
+        return out
+
+
+class Converted(Matrix):
+    """An array of another type or order, too large to copy whole."""
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(len(array), array.shape[1], array.shape[1])
+        self._array = array
+
+    def whole(self) -> Array:
+        return self._array
+
+    def block(self, records: Items) -> Block:
+        return Block.dense(_float32(self._array[records]))
+
+    def columns(self, records: Items, items: Items) -> Array:
+        return _float32(self._array[np.ix_(records, items)].T)
+
+
+def as_matrix(
+    entries: Any, name: str, limit: float = MAX_ENTRY, *, transpose: bool = False
+) -> Matrix:
+    """Check that `entries` is a matrix of numbers from 0 to `limit`, and wrap it.
+
+    It may be dense in any order, memory-mapped or sparse. With `transpose`, its rows are items.
+    """
+    if isinstance(entries, Matrix):
+        return entries
+    sparse = hasattr(entries, "tocsr")
+    array = entries if sparse else as_numbers(entries, name)
+    if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[not transpose]:
+        raise InputError(
+            f"{name} must be a matrix of real numbers with a {'row' if transpose else 'column'} "
+            f"for each item, not {array.dtype} of shape {array.shape}"
+        )
+    if transpose:
+        array = array.T
+    matrix: Matrix
+    if sparse:
+        matrix = Stored(_csr(array, name))
+    elif array.dtype == np.float32 and array.flags.c_contiguous and array.flags.aligned:
+        matrix = Stored(array)
+    elif array.size > MAX_HELD_ENTRIES:
+        matrix = Converted(array)
+    else:
+        matrix = Stored(_float32(array))
+
+    def check(records: Items) -> float:
+        data, starts, columns, rows = matrix.block(records)
+        first = starts[rows[0]]
+        entries = data[first : starts[rows[-1] + 1]]
+        # By its bits, a NaN or a negative number is above every valid one: one pass finds all.
+        peak = entries.view(np.uint32).max(initial=0).view(np.float32)
+        if peak <= limit and not np.signbit(peak):
+            return float(peak)
+        for at in first + np.flatnonzero(~((entries >= 0) & (entries <= limit)))[:1]:
+            row = np.searchsorted(starts, at, side="right") - 1
+            place = records[row - rows[0]], at - starts[row] if columns is None else columns[at]
+            row, column = place[::-1] if transpose else place
+            entry = "NaN" if np.isnan(data[at]) else f"{data[at]:g}"
+            rule = "must not be negative" if data[at] < 0 else f"must be from 0 to {limit:g}"
+            raise InputError(f"{name}: row {row}, column {column} is {entry}; entries {rule}")
+        return float(entries.max())
+
+    matrix.peak = max(matrix.map(check, matrix.records, matrix.row_length), default=0.0)
+    return matrix
+
+
+def as_numbers(entries: Any, name: str) -> Array:
+    """Return `entries` as a plain array, without a copy where it already is one."""
+    try:
+        array = np.asarray(entries)
+        return array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a matrix of numbers: {error}") from error
+
+
+def _csr(array: Any, name: str) -> Any:
+    from scipy.sparse import csr_array
+
+    try:
+        if array.format in ("csr", "csc", "bsr"):
+            array.check_format()  # compiled code trusts the indices
+        with np.errstate(over="ignore"):
+            rows = csr_array(array, dtype=np.float32)
+    except ValueError as error:
+        raise InputError(f"{name} is a damaged sparse matrix: {error}") from error
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def _float32(array: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.require(array, np.float32, "CA")
+
+
+def _read_only(array: Array) -> Array:
+    """Return a flat view. Were some writable, every kernel would be compiled twice."""
+    view = array.ravel().view()
+    view.setflags(write=False)
+    return view
