@@ -19,7 +19,8 @@ def as_count(count: object, name: str) -> int:
 
 def as_items(items: Iterable[int], num_items: int, name: str = "selection") -> Items:
     """Return `items` as indices into the catalogue, in their order and without repeats."""
-    array = items if isinstance(items, np.ndarray) else np.array(list(items))
+    plain = isinstance(items, np.ndarray) or not isinstance(items, Iterable)
+    array = np.asarray(items if plain else list(items))
     if array.size and (array.ndim != 1 or array.dtype.kind not in "iu"):
         raise InputError(f"{name} must be a list of item indices, not {items!r:.80}")
     listed = list(dict.fromkeys(array.ravel().tolist()))

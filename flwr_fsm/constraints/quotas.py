@@ -36,7 +36,7 @@ class Quotas(Constraint):
         positions: dict[Hashable, int] = {}
         codes = []
         for item, label in enumerate(groups.tolist() if hasattr(groups, "tolist") else groups):
-            if not isinstance(label, Hashable) or label is None or label != label:
+            if not isinstance(label, Hashable) or label is None or not _is_itself(label):
                 raise InputError(f"groups: item {item} needs one label, not {label!r}")
             codes.append(positions.setdefault(label, len(positions)))
         self.labels = list(positions)
@@ -79,3 +79,9 @@ class Quotas(Constraint):
 
     def allows(self, selection: Items) -> bool:
         return bool((self.room(selection) >= 0).all())
+
+
+def _is_itself(label: Hashable) -> bool:
+    """Tell a label from NaN, which differs from itself, and from pandas' NA, which will not say."""
+    same = label == label
+    return isinstance(same, bool | np.bool_) and bool(same)

@@ -59,6 +59,16 @@ class Objective(ABC):
         gains = [0.0 if e in inside else self.value([*chosen, e]) - base for e in items.tolist()]
         return np.array(gains, dtype=np.float64)
 
+    def _some_gains(self, selection: Items, items: Items) -> Floats:
+        """Return the gains of these items by whichever way is cheaper."""
+        if self._lazy:
+            return self._gains_of(selection, items)
+        return np.asarray(self.gains(selection.tolist()), dtype=np.float64)[items]
+
+    def _running_values(self, chosen: list[int]) -> Floats:
+        """Return the value of each prefix of `chosen`, from the empty one to the whole."""
+        return np.array([self.value(chosen[:size]) for size in range(len(chosen) + 1)], np.float64)
+
     def _mean_differences(self, items: Items, sets: Mask) -> Floats:
         """Average f(S + e) − f(S − e) over sets, each a row that marks its members in `items`."""
         total = np.zeros(self.num_items)

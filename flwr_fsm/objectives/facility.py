@@ -76,8 +76,7 @@ class FacilityLocation(Objective):
     def value(self, selection: ItemsLike) -> float:
         chosen = frozenset(as_items(selection, self.num_items).tolist())
         if (value := self._values.get(chosen)) is None:
-            added = np.subtract(self._best(chosen), self.baseline, dtype=np.float64)
-            value = self._unit * float((self._weights * added).sum())
+            value = self._value_at(self._best(chosen))
             if len(self._values) >= _REMEMBERED_VALUES:
                 self._values.clear()
             self._values[chosen] = value
@@ -139,6 +138,17 @@ class FacilityLocation(Objective):
         owners, members = np.divmod(sets.ravel().nonzero()[0], len(items))
         edges = owners.searchsorted(np.arange(NUM_SAMPLES + 1))
         return self._unit / NUM_SAMPLES * self._matrix.total(add, self._matrix.records)
+
+    def _running_values(self, chosen: list[int]) -> Floats:
+        best, values = self.baseline, [0.0]
+        for item in chosen:
+            best = self._raise(best, frozenset([item]), self._matrix.records)
+            values.append(self._value_at(best))
+        return np.array(values)
+
+    def _value_at(self, best: Array) -> float:
+        added = np.subtract(best, self.baseline, dtype=np.float64)
+        return self._unit * float((self._weights * added).sum())
 
     def _best(self, chosen: frozenset[int]) -> Array:
         """Return each record's best similarity, from the last position if that is nearer."""

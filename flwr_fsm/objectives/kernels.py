@@ -77,6 +77,10 @@ def move_gains(
         weight = float64(weights[i])
         low, high, sign = (old[i], new[i], -1.0) if old[i] < new[i] else (new[i], old[i], 1.0)
         base = weight * float64(low) + bound
+        if r + 2 < len(rows):  # the rows are scattered, so the CPU cannot guess the next
+            ahead = starts[rows[r + 2]]
+            for line in range(0, 512, LANES):
+                prefetch(data, ahead + line)
         start = uint64(starts[rows[r]])
         for p in range(uint64(starts[rows[r] + 1]) - start):
             entry = data[start + p]

@@ -39,14 +39,22 @@ class Block(NamedTuple):
         rows = np.arange(len(array) + 1)
         return cls(_read_only(array), rows * array.shape[1], None, rows[:-1])
 
+    def edges(self) -> Items:
+        """Return where in `entries` each of these consecutive rows starts, and the last ends."""
+        edges = self.starts[self.rows[0] : self.rows[-1] + 2]
+        return edges - int(edges[0])
+
+    def entries(self) -> Array:
+        """Return the entries of these consecutive rows."""
+        return self.data[self.starts[self.rows[0]] : self.starts[self.rows[-1] + 1]]
+
     def order(self, num_items: int) -> Array:
         """Return the positions in each of these consecutive rows, by rising entry."""
-        edges = self.starts[self.rows[0] : self.rows[-1] + 2]
-        entries = self.data[edges[0] : edges[-1]]
+        edges, entries = self.edges(), self.entries()
         if self.columns is None:
             order = entries.reshape(-1, num_items).argsort().ravel()
         else:
-            firsts = np.repeat(edges[:-1] - edges[0], np.diff(edges))
+            firsts = np.repeat(edges[:-1], np.diff(edges))
             order = np.lexsort((entries, firsts)) - firsts
         return order.astype(np.uint16 if num_items <= 2**16 else np.uint32)
 
@@ -100,6 +108,21 @@ class Matrix(ABC):
         length = max(len(items), min(self.row_length, 128))
         parts = list(self.map(lambda part: fold(self.columns(part, items)), records, length))
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
+
+    def row_sums(self) -> Floats:
+        """Return the sum of each record's entries."""
+        sums = np.zeros(self.num_records)
+
+        def work(records: Items) -> None:
+            block = self.block(records)
+            edges = block.edges()
+            filled = np.diff(edges) > 0
+            sums[records[filled]] = np.add.reduceat(
+                block.entries(), edges[:-1][filled], dtype=float
+            )
+
+        list(self.map(work, self.records, self.row_length))
+        return sums
 
 
 class Stored(Matrix):
@@ -174,21 +197,22 @@ def as_matrix(
         matrix = Stored(_float32(array))
 
     def check(records: Items) -> float:
-        data, starts, columns, rows = matrix.block(records)
-        first = starts[rows[0]]
-        entries = data[first : starts[rows[-1] + 1]]
+        block = matrix.block(records)
+        entries = block.entries()
         # By its bits, a NaN or a negative number is above every valid one: one pass finds all.
         peak = entries.view(np.uint32).max(initial=0).view(np.float32)
         if peak <= limit and not np.signbit(peak):
             return float(peak)
-        for at in first + np.flatnonzero(~((entries >= 0) & (entries <= limit)))[:1]:
-            row = np.searchsorted(starts, at, side="right") - 1
-            place = records[row - rows[0]], at - starts[row] if columns is None else columns[at]
-            row, column = place[::-1] if transpose else place
-            entry = "NaN" if np.isnan(data[at]) else f"{data[at]:g}"
-            rule = "must not be negative" if data[at] < 0 else f"must be from 0 to {limit:g}"
+        for at in np.flatnonzero(~((entries >= 0) & (entries <= limit)))[:1]:
+            row = np.searchsorted(block.edges(), at, side="right") - 1
+            column = at - block.edges()[row]
+            if block.columns is not None:
+                column = block.columns[block.starts[block.rows[row]] + column]
+            row, column = (column, records[row]) if transpose else (records[row], column)
+            entry = "NaN" if np.isnan(entries[at]) else f"{entries[at]:g}"
+            rule = "must not be negative" if entries[at] < 0 else f"must be from 0 to {limit:g}"
             raise InputError(f"{name}: row {row}, column {column} is {entry}; entries {rule}")
-        return float(entries.max())
+        return float(entries.max())  # -0.0 is valid
 
     matrix.peak = max(matrix.map(check, matrix.records, matrix.row_length), default=0.0)
     return matrix

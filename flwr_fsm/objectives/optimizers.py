@@ -1,25 +1,165 @@
-"""Centralized greedy."""
+"""Centralized greedy and local search: the yardstick for the federated strategies."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.constraints import FeasibleSets, top
+from flwr_fsm.arrays import Floats, Items, ItemsLike
+from flwr_fsm.constraints import Constraint, FeasibleSets
+from flwr_fsm.errors import InputError
+from flwr_fsm.objectives.base import Objective
+
+_IMPROVEMENT = 1e-9
+"""The least relative rise that counts, so that rounding cannot make swaps cycle."""
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    """A selection in order of choice, what each item adds to those before it, and its value."""
+
     selection: Items
     gains: Floats
     value: float
 
 
-def greedy(objective, rank, constraint=None, include=(), exclude=(), seed=0):
+def greedy(
+    objective: Objective,
+    rank: int,
+    constraint: Constraint | None = None,
+    include: Iterable[int] = (),
+    exclude: Iterable[int] = (),
+    seed: int = 0,
+    *,
+    lazy: bool = True,
+) -> Solution:
+    """Add the item of largest gain until nothing more fits.
+
+    For a monotone submodular objective this reaches 1 − 1/e of the optimum under a rank, and half
+    under a matroid (Nemhauser, Wolsey and Fisher, 1978). Under a budget it runs by gain per cost
+    and by gain, and keeps the better.
+
+    Parameters
+    ----------
+    objective
+        What to maximize.
+    rank, constraint, include, exclude
+        What limits the selection, as in `FeasibleSets`.
+    seed
+        Breaks ties.
+    lazy
+        Whether to skip items whose earlier gain is already beaten (Minoux, 1978). That changes
+        nothing if the objective is submodular; turn it off for one that is not.
+    """
     feasible = FeasibleSets(objective.num_items, rank, constraint, include, exclude)
-    rng, chosen = np.random.default_rng(seed), feasible.include.tolist()
-    while (mask := feasible.addable(chosen)).any():
-        scores = objective.gains(chosen) / (1 if feasible.costs is None else feasible.costs)
-        chosen += top(np.where(mask, scores, -np.inf), 1, rng).tolist()
-    values = [objective.value(chosen[:k]) for k in range(len(chosen) + 1)]
-    return Solution(np.array(chosen, dtype=np.int64), np.diff(values), values[-1])
+    search = _Search(objective, feasible, seed, lazy)
+    return search.describe(search.greedy())
+
+
+def local_search(
+    objective: Objective,
+    rank: int,
+    constraint: Constraint | None = None,
+    include: Iterable[int] = (),
+    exclude: Iterable[int] = (),
+    seed: int = 0,
+    *,
+    restarts: int = 20,
+) -> Solution:
+    """Start from `greedy`, and swap one item for another while that raises the value.
+
+    Then, `restarts` times, replace a few items at random, swap again, and keep the result unless
+    it is worse. The other parameters are those of `greedy`.
+    """
+    if restarts < 0:
+        raise InputError(f"restarts must not be negative, not {restarts}")
+    feasible = FeasibleSets(objective.num_items, rank, constraint, include, exclude)
+    search = _Search(objective, feasible, seed, lazy=True)
+    best, best_value = search.descend(search.greedy())
+    for _ in range(restarts):
+        chosen, value = search.descend(search.shake(best))
+        if value >= best_value:
+            best, best_value = chosen, value
+    others = np.setdiff1d(np.arange(objective.num_items), best)
+    return search.describe(search.fill(search.include, barred=others))
+
+
+class _Search:
+    """The moves of both optimizers. A selection is a list that starts with `include`."""
+
+    def __init__(self, objective: Objective, feasible: FeasibleSets, seed: int, lazy: bool) -> None:
+        self.objective, self.feasible = objective, feasible
+        self.lazy = lazy and objective._lazy
+        self.include: list[int] = feasible.include.tolist()
+        self.rng = np.random.default_rng(seed)
+        self.priority = self.rng.permutation(feasible.num_items)
+
+    def greedy(self) -> list[int]:
+        by_gain = self.fill(self.include)
+        if self.feasible.costs is None:
+            return by_gain
+        return max(self.fill(self.include, self.feasible.costs), by_gain, key=self.objective.value)
+
+    def fill(
+        self, chosen: list[int], costs: Floats | None = None, barred: ItemsLike = ()
+    ) -> list[int]:
+        """Extend `chosen` by gain, or by gain per cost, until nothing more fits."""
+        bounds = np.full(self.feasible.num_items, np.inf)
+        bounds[list(barred)] = -np.inf
+        while len(chosen) < self.feasible.rank:
+            bounds[~self.feasible.addable(chosen)] = -np.inf
+            if (item := self._leader(chosen, bounds, costs)) is None:
+                break
+            chosen = [*chosen, item]
+        return chosen
+
+    def descend(self, chosen: list[int]) -> tuple[list[int], float]:
+        """Reopen each place in turn, until no item can be replaced for the better."""
+        fixed, value, kept = len(self.include), self.objective.value(chosen), 0
+        while kept < len(chosen) - fixed:
+            item, rest = chosen[fixed], chosen[:fixed] + chosen[fixed + 1 :]
+            trial = self.fill(rest)
+            if trial != [*rest, item] and (
+                (trial_value := self.objective.value(trial)) > value + _IMPROVEMENT * abs(value)
+            ):
+                chosen, value, kept = trial, trial_value, 0
+            else:
+                chosen, kept = [*rest, item], kept + 1
+        return chosen, value
+
+    def shake(self, chosen: list[int]) -> list[int]:
+        """Drop up to half of the free items, and fill their places at random."""
+        free = self.rng.permutation(chosen[len(self.include) :]).tolist()
+        dropped = self.rng.integers(1, max(len(free) // 2, 2), endpoint=True)
+        chosen = self.include + free[dropped:]
+        while len(candidates := np.flatnonzero(self.feasible.addable(chosen))):
+            chosen.append(int(self.rng.choice(candidates)))
+        return chosen
+
+    def describe(self, chosen: list[int]) -> Solution:
+        values = self.objective._running_values(chosen)
+        return Solution(np.array(chosen, dtype=np.int64), np.diff(values), float(values[-1]))
+
+    def _leader(self, chosen: list[int], bounds: Floats, costs: Floats | None) -> int | None:
+        """Return the best item to add, tightening only the `bounds` that could hide it."""
+        selection = np.array(chosen, dtype=np.int64)
+        stale, batch = np.flatnonzero(bounds > -np.inf), 2
+        leader = None
+        while len(stale):
+            if self.lazy and batch < len(stale) and bounds[stale[0]] < np.inf:
+                order = np.argpartition(-bounds[stale], batch)
+                items, stale = np.sort(stale[order[:batch]]), stale[order[batch:]]
+            else:
+                items, stale = np.sort(stale), stale[:0]
+            gains = self.objective._some_gains(selection, items)
+            if not np.isfinite(gains).all():
+                raise InputError(f"the objective's gains on {chosen} are not all finite")
+            bounds[items] = gains if costs is None else gains / costs[items]
+            rivals = items if leader is None else np.append(items, leader)
+            highest = bounds[rivals].max()
+            tied = rivals[bounds[rivals] == highest]
+            leader = int(tied[self.priority[tied].argmin()])
+            earlier = self.priority[stale] < self.priority[leader]
+            stale = stale[np.where(earlier, bounds[stale] >= highest, bounds[stale] > highest)]
+            batch *= 4
+        return leader

@@ -48,13 +48,10 @@ class WeightedSum(Objective):
         return any(term._lazy for _, term in self._terms())
 
     def _gains_of(self, selection: Items, items: Items) -> Floats:
-        total = np.zeros(len(items))
-        for weight, term in self._terms():
-            if term._lazy:
-                total += weight * term._gains_of(selection, items)
-            else:
-                total += weight * np.asarray(term.gains(selection.tolist()))[items]
-        return total
+        return self._sum(lambda term: term._some_gains(selection, items), len(items))
+
+    def _running_values(self, chosen: list[int]) -> Floats:
+        return self._sum(lambda term: term._running_values(chosen), len(chosen) + 1)
 
     def _mean_differences(self, items: Items, sets: Mask) -> Floats:
         return self._sum(lambda term: term._mean_differences(items, sets))
@@ -64,8 +61,8 @@ class WeightedSum(Objective):
             pair for pair in zip(self.weights.tolist(), self.objectives, strict=True) if pair[0]
         ]
 
-    def _sum(self, vector: Callable[[Objective], Floats]) -> Floats:
-        total = np.zeros(self.num_items)
+    def _sum(self, vector: Callable[[Objective], Floats], length: int | None = None) -> Floats:
+        total = np.zeros(self.num_items if length is None else length)
         for weight, term in self._terms():
             total += weight * np.asarray(vector(term))
         return total

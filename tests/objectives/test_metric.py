@@ -1,0 +1,117 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from flwr_fsm.errors import InputError
+from flwr_fsm.objectives import METRICS, FacilityLocation, Metric, greedy, matrix
+from flwr_fsm.objectives import metric as metric_module
+
+RNG = np.random.default_rng(0)
+CATALOGUE, RECORDS = RNG.normal(size=(37, 7)), RNG.normal(size=(101, 7))
+
+
+def test_similarities_follow_their_formulas():
+    expected = {
+        ("cosine", None): 1 - cdist(RECORDS, CATALOGUE, "cosine") / 2,
+        ("euclidean", 3.0): np.exp(-cdist(RECORDS, CATALOGUE, "sqeuclidean") / 18),
+        ("manhattan", 3.0): np.exp(-cdist(RECORDS, CATALOGUE, "cityblock") / 3),
+    }
+    for settings, similarity in expected.items():
+        assert np.allclose(Metric(CATALOGUE, *settings).similarity(RECORDS), similarity, atol=1e-6)
+
+
+def test_opposite_vectors_are_least_alike():
+    similarity = Metric([[1, 0], [0, 1], [-1, 0]]).similarity([[5, 0]])
+    assert similarity.tolist() == [[1, 0.5, 0]]
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_a_record_scores_the_same_at_any_site(name):
+    metric = Metric(CATALOGUE, name)
+    assert np.array_equal(metric.similarity(RECORDS)[50:51], metric.similarity(RECORDS[50:51]))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan"])
+def test_units_origin_and_an_outlier_do_not_matter(name):
+    expected = Metric(CATALOGUE, name).similarity(RECORDS)
+    moved = Metric(CATALOGUE * 50 + 1e9, name).similarity(RECORDS * 50 + 1e9)
+    assert np.allclose(moved, expected, atol=1e-5)
+    spoiled = Metric(np.vstack([CATALOGUE, np.full(7, 1e12)]), name).similarity(RECORDS)
+    assert np.allclose(spoiled[:, :-1], expected, atol=0.05)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_identical_items_still_give_a_scale(name):
+    assert np.allclose(Metric(np.ones((3, 2)), name).similarity([[1, 1]]), 1)
+
+
+@pytest.mark.parametrize(
+    "hold", [np.asfortranarray, pd.DataFrame, sparse.csr_array, np.ndarray.tolist]
+)
+def test_features_may_come_in_any_form(hold):
+    expected = Metric(CATALOGUE).similarity(RECORDS)
+    assert np.array_equal(Metric(hold(CATALOGUE)).similarity(hold(RECORDS)), expected)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_blocks_give_the_bits_of_the_matrix_in_memory(monkeypatch, name):
+    metric, weights, x = Metric(CATALOGUE, name), np.linspace(0, 3, 101), np.full(37, 0.1)
+    monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 500)
+    held = metric.objective(RECORDS, weights)
+    monkeypatch.setattr(metric_module, "MAX_HELD_ENTRIES", 0)
+    blocks = metric.objective(RECORDS, weights)
+    for s in ([], [3], [3, 20, 36], [20, 36, 1], list(range(20))):
+        assert np.array_equal(blocks.gains(s), held.gains(s))
+        assert blocks.value(s) == held.value(s)
+    assert np.array_equal(*(f.gradient(x, np.random.default_rng(0)) for f in (held, blocks)))
+    assert np.array_equal(blocks.exact_gradient(x), held.exact_gradient(x))
+
+
+def test_blocks_never_hold_the_matrix(monkeypatch):
+    monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 50_000)
+    monkeypatch.setattr(metric_module, "MAX_HELD_ENTRIES", 0)
+    metric, records = Metric(RNG.normal(size=(1000, 4))), RNG.normal(size=(20_000, 4))
+    greedy(metric.objective(records[:50]), 3)  # loads the compiled code
+    tracemalloc.start()
+    greedy(metric.objective(records), 3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 1000 * 4 / 10
+
+
+def test_labelled_items_count_as_already_selected():
+    metric = Metric(CATALOGUE, "euclidean")
+    whole = FacilityLocation(metric.similarity(RECORDS))
+    conditioned = metric.objective(RECORDS, labelled=CATALOGUE[:20])
+    assert conditioned.gains([30]) == pytest.approx(whole.gains([*range(20), 30]))
+    assert metric.objective(RECORDS, labelled=[]).value([1]) == whole.value([1])
+
+
+def test_terabytes_are_refused():
+    million = np.ones((1_000_000, 1), dtype=np.float32)
+    with pytest.raises(InputError, match=r"3,725 GiB.*Metric\.objective"):
+        Metric(million).similarity(million)
+    with pytest.raises(InputError, match="made dense"):
+        Metric(sparse.eye_array(1_000_000))
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: Metric(CATALOGUE, "hamming"), "choose from cosine"),
+        (lambda: Metric(CATALOGUE, "euclidean", scale=0), "scale"),
+        (lambda: Metric(np.empty((0, 3))), "no items"),
+        (lambda: Metric([[1, 1], [0, 0]]), "catalogue: row 1 is all zeros"),
+        (lambda: Metric([[1, 1]]).objective([[1, 2], [1, np.nan]]), "records: row 1 holds NaN"),
+        (lambda: Metric([[1, 1]]).objective([[1, 2, 3]]), "3 features, but the catalogue has 2"),
+        (lambda: Metric([[1, 1]]).objective([1, 2]), r"shape \(2,\)"),
+        (lambda: Metric([[1, 1]]).objective([[1, 2]], labelled=[[1]]), "labelled: 1 features"),
+    ],
+)
+def test_bad_input_gets_a_clear_error(build, words):
+    with pytest.raises(InputError, match=words):
+        build()
