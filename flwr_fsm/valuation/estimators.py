@@ -158,6 +158,7 @@ def _observe(history: History, game: Game, round_: Round, coalitions: Mask) -> t
     return columns, game.utility(round_.model, clients, updates)(coalitions[columns])
 
 
+@dataclass(frozen=True)
 class Predicted(Estimator):
     """Value each round among all connected clients, with the absent ones' updates predicted.
 
@@ -165,11 +166,14 @@ class Predicted(Estimator):
     standard error includes the error of prediction, measured by hiding a few rounds' updates.
     """
 
+    gradients: bool = True
+    """Whether to use the gradients that the evaluator knows, if any."""
+
     def estimate(self, history: History, game: Game, ledger: Ledger) -> None:
         guests = list(_guests(history))
         if not any(guests):
             return FedSV().estimate(history, game, ledger)
-        predictor = Predictor(history, game.evaluator)
+        predictor = Predictor(history, game.evaluator if self.gradients else None)
         played, doubts = {}, []
         for time, round_ in enumerate(history.rounds):
             clients, updates = round_.clients + guests[time], round_.updates
@@ -188,8 +192,8 @@ class Predicted(Estimator):
             ledger.variances[client] += sum((error * sum(run)) ** 2 for _, run in stretches)
         return None
 
-    @staticmethod
     def _error_per_doubt(
+        self,
         history: History,
         game: Game,
         ledger: Ledger,
@@ -199,8 +203,8 @@ class Predicted(Estimator):
         """Hide a few rounds' updates, and see how far predicting them moves their values."""
         later = [time for time in played if time and history.rounds[time].clients]
         hidden = later[:: max(3, len(later) // 3)][:4]
-        predictor, trial = Predictor(history, game.evaluator, hidden), Ledger(history)
-        errors = doubts = 0.0
+        predictor = Predictor(history, game.evaluator if self.gradients else None, hidden)
+        trial, errors, doubts = Ledger(history), 0.0, 0.0
         for time in hidden:
             known = history.rounds[time].clients
             updates = history.allocate(len(known + guests[time]))

@@ -26,7 +26,7 @@ class Predictor:
     """Fits a whole run. The updates of `hidden` rounds are ignored, but for a client's first."""
 
     def __init__(
-        self, history: History, evaluator: Evaluator, hidden: Collection[int] = ()
+        self, history: History, evaluator: Evaluator | None, hidden: Collection[int] = ()
     ) -> None:
         self._history, self._evaluator = history, evaluator
         self._place: dict[int, int] = {}
@@ -101,6 +101,8 @@ class Predictor:
         return np.bincount(self._who, lengths) / np.bincount(self._who)
 
     def _directions(self, time: int) -> Floats | None:
+        if self._evaluator is None:
+            return None
         found = self._evaluator.directions(self._history.layout, self._history.rounds[time].model)
         return None if found is None else np.nan_to_num(found, posinf=0.0, neginf=0.0)
 

@@ -6,87 +6,116 @@ the questions of the real run, so this measures what a site's ballots did, and n
 have said had the run gone otherwise.
 """
 
-from collections.abc import Sequence
+import typing
+from collections.abc import Callable, Collection
 from copy import deepcopy
-from functools import cache
+from typing import Any
 
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.errors import InputError, QuorumError
+from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
 from flwr_fsm.protocols.base import Ballots, Protocol
 from flwr_fsm.protocols.requests import RankRequest, Request
 from flwr_fsm.valuation.result import Valuation
 from flwr_fsm.valuation.shapley import shapley_values
 
-_RANDOM_SELECTIONS = 200
+_RANDOM_DRAWS = 200
 
 
-class BallotHistory:
-    """A protocol as it was before its first round, and all that it has counted since."""
+class _Strategy(typing.Protocol):
+    """What is needed of FedCG, RobustFSM or ProportionalGreedy."""
 
-    def __init__(self, protocol: Protocol) -> None:
-        if protocol.round:
-            raise InputError("ballots must be recorded from the start, but the run has begun")
-        self.unstarted = deepcopy(protocol)
-        self.rounds: list[tuple[Ballots, Floats]] = []
+    protocol: Protocol
+    listeners: list[Callable[[Ballots, Floats], None]]
 
-    def add(self, ballots: Ballots, weights: Floats) -> None:
-        """Record the arguments of one call to `Protocol.count`."""
-        self.rounds.append((dict(ballots), np.array(weights, dtype=float)))
+    @property
+    def run(self) -> Any: ...
 
-    def recount(self, coalition: frozenset[int]) -> Items | None:
-        """Return the selection of these voters alone, or None if they cannot make one."""
-        protocol, heard = deepcopy(self.unstarted), False
-        members = np.isin(np.arange(len(self.rounds[-1][1])), list(coalition))
-        try:
-            for ballots, weights in self.rounds:
-                if protocol.done:
-                    break
-                request = protocol.request()
-                own = {v: _fit(request, ballots[v]) for v in coalition if v in ballots}
-                heard = heard or any(len(ballot) for ballot in own.values())
-                protocol.count(own, weights * members[: len(weights)])
-        except QuorumError:
-            return None
-        return protocol.selection if heard else None
+    @property
+    def result(self) -> Any: ...
 
 
-def value_ballots(
-    history: BallotHistory,
-    objective: Objective,
-    names: Sequence[int | str],
-    *,
-    budget: int | None = None,
-    seed: int = 0,
-) -> Valuation:
-    """Share out how much better the selection is than a random one, on `objective`.
+class BallotRecorder:
+    """Keeps the ballots of a selection strategy's next runs. Call `value` after one.
 
-    `names` labels the voters. `budget` is the most coalitions to count; the default is exact up
-    to 10 sites.
+    Examples
+    --------
+    >>> recorder = BallotRecorder(strategy)  # doctest: +SKIP
+    >>> simulate(strategy, clients)  # doctest: +SKIP
+    >>> print(recorder.value(validation_objective))  # doctest: +SKIP
     """
-    if not history.rounds:
-        raise InputError("there is nothing to value: no ballots were recorded")
-    feasible, rng = history.unstarted.feasible, np.random.default_rng(seed)
-    draws = (feasible.best(rng.random(feasible.num_items), rng) for _ in range(_RANDOM_SELECTIONS))
-    chance = float(np.mean([objective.value(draw.tolist()) for draw in draws]))
-    worth = cache(lambda items: objective.value(sorted(items)) - chance)
 
-    voters = [voter for ballots, _ in history.rounds for voter in ballots]
-    replies = np.bincount(np.array(voters, dtype=np.int64), minlength=len(names))
-    heard = np.flatnonzero(replies).tolist()
+    def __init__(self, strategy: _Strategy) -> None:
+        if not hasattr(strategy, "listeners"):
+            raise InputError("BallotRecorder takes a selection strategy; for training, use Valued")
+        self.strategy = strategy
+        self._run: Any = None
+        self._rounds: list[tuple[Ballots, Floats]] = []
+        strategy.listeners.append(self._record)
 
-    def utility(players: frozenset[int]) -> float:
-        selection = history.recount(frozenset(heard[i] for i in players)) if players else None
-        return 0.0 if selection is None else float(worth(frozenset(selection.tolist())))
+    def value(self, objective: Objective, *, budget: int | None = None, seed: int = 0) -> Valuation:
+        """Share out how much better the selection is than a random one.
 
-    budget = max(1024, 20 * len(heard)) if budget is None else budget
-    found = shapley_values(utility, len(heard), budget=budget, seed=rng)
-    values, stderr = np.full((2, len(names)), np.nan)
-    values[heard], stderr[heard] = found.values, found.stderr
-    failures = _invitations(history, len(names)) - replies
-    return Valuation(list(names), values, stderr, replies, failures, found.evaluations)
+        Parameters
+        ----------
+        objective
+            The server's own measure of a selection.
+        budget
+            The most coalitions to count. The default is exact up to 10 sites.
+        """
+        result, feasible = self.strategy.result, self.strategy.protocol.feasible
+        if self._run is not self.strategy.run or len(self._rounds) != self._run.protocol.round:
+            raise InputError(
+                "not all ballots were recorded. Create the recorder before the run; a resumed "
+                "run, or one under secure aggregation, cannot be valued"
+            )
+        if objective.num_items != feasible.num_items:
+            raise InputError(
+                f"the objective has {objective.num_items} items, the run {feasible.num_items}"
+            )
+        rng = np.random.default_rng(seed)
+        draws = (feasible.best(rng.random(feasible.num_items), rng) for _ in range(_RANDOM_DRAWS))
+        chance = float(np.mean([objective.value(draw.tolist()) for draw in draws]))
+        heard = sorted({voter for ballots, _ in self._rounds for voter in ballots})
+
+        def utility(players: frozenset[int]) -> float:
+            selection = self.recount([heard[player] for player in players])
+            return 0.0 if selection is None else objective.value(selection.tolist()) - chance
+
+        budget = max(1024, 20 * len(heard)) if budget is None else budget
+        found = shapley_values(utility, len(heard), budget=budget, seed=rng)
+        sites = [*result.sites, *result.refused]
+        values, stderr = np.full((2, len(sites)), np.nan)
+        values[heard], stderr[heard] = found.values, found.stderr
+        return Valuation(
+            [site.node for site in sites],
+            values,
+            stderr,
+            np.array([site.valid for site in sites]),
+            np.array([site.invalid + site.missing for site in sites]),
+            found.evaluations,
+        )
+
+    def recount(self, voters: Collection[int]) -> Items | None:
+        """Return the selection of these voters alone, or None if they never named an item."""
+        if not any(len(ballots.get(voter, ())) for ballots, _ in self._rounds for voter in voters):
+            return None
+        protocol = deepcopy(self.strategy.protocol)
+        members = np.isin(np.arange(len(self._rounds[-1][1])), list(voters))
+        for ballots, weights in self._rounds:
+            if protocol.done:
+                break
+            request = protocol.request()
+            own = {voter: _fit(request, ballots[voter]) for voter in voters if voter in ballots}
+            protocol.count(own, weights * members[: len(weights)])
+        return protocol.selection
+
+    def _record(self, ballots: Ballots, weights: Floats) -> None:
+        if self._run is not self.strategy.run:
+            self._run, self._rounds = self.strategy.run, []
+        self._rounds.append((dict(ballots), np.array(weights, dtype=float)))
 
 
 def _fit(request: Request, ballot: Items) -> Items:
@@ -94,11 +123,3 @@ def _fit(request: Request, ballot: Items) -> Items:
     if isinstance(request, RankRequest):
         return ballot[request.candidates[ballot]][: request.max_length]
     return ballot
-
-
-def _invitations(history: BallotHistory, num_voters: int) -> Items:
-    protocol, counts = deepcopy(history.unstarted), np.zeros(num_voters, np.int64)
-    for ballots, weights in history.rounds:
-        counts[list({*protocol.invite(weights).tolist(), *ballots})] += 1
-        protocol.count(ballots, weights)
-    return counts

@@ -13,8 +13,8 @@ from flwr_fsm.arrays import Floats, Items
 class Valuation:
     """What each client was worth. ``valuation[client]`` is its value, or None if it has none."""
 
-    clients: Sequence[int | str]
-    """Node ids, or the sites' names in a selection run. The arrays follow this order."""
+    clients: Sequence[int]
+    """Node ids, or under `simulate` the clients' positions. The arrays follow this order."""
     values: Floats
     """NaN for a client that is unvalued."""
     stderr: Floats
@@ -28,13 +28,13 @@ class Valuation:
     skipped_rounds: tuple[int, ...] = ()
     """The rounds left out because a loss was not finite."""
 
-    def __getitem__(self, client: int | str) -> float | None:
+    def __getitem__(self, client: int) -> float | None:
         if client not in self.clients:
             raise KeyError(client)
         return _number(self.values[self.clients.index(client)])
 
     @property
-    def unvalued(self) -> list[int | str]:
+    def unvalued(self) -> list[int]:
         """The clients about which nothing is known."""
         return [self.clients[place] for place in np.flatnonzero(np.isnan(self.values))]
 
@@ -62,7 +62,7 @@ class Valuation:
             worth = f"{'unvalued':>10} {'':>9}"
             if row["value"] is not None:
                 worth = f"{row['value']:>10.4g} {row['stderr']:>9.2g}"
-            lines.append(f"{row['client']!r:>20} {worth} {row['replies']:>8} {row['failures']:>9}")
+            lines.append(f"{row['client']:>20} {worth} {row['replies']:>8} {row['failures']:>9}")
         if self.skipped_rounds:
             lines.append(f"Left out, as a loss was not finite: rounds {list(self.skipped_rounds)}")
         return "\n".join(lines)

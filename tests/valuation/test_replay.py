@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from flwr_fsm import FacilityLocation, FedCG, HonestClient, ProportionalGreedy, RobustFSM, simulate
+from flwr_fsm.errors import InputError
+from flwr_fsm.valuation import BallotRecorder
+
+STRATEGIES = {
+    "fedcg": lambda **options: FedCG(30, 3, rounds=5, **options),
+    "robustfsm": lambda **options: RobustFSM(30, 3, rounds=5, **options),
+    "proportional": lambda **options: ProportionalGreedy(30, 3, **options),
+}
+
+
+def liking(items):
+    return FacilityLocation(np.eye(30)[items] * np.linspace(1, 0.9, len(items))[:, None])
+
+
+WANTED = liking([0, 1, 2])
+
+
+def sites():
+    return [HonestClient(WANTED) for _ in range(3)] + [HonestClient(liking([20, 21, 22]))]
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("fraction", [1.0, 0.5])
+def test_recounting_everyone_gives_the_real_selection(name, fraction):
+    recorder = BallotRecorder(strategy := STRATEGIES[name](fraction_train=fraction))
+    result = simulate(strategy, sites())
+    assert recorder.recount(range(4)).tolist() == result.selection
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_sites_share_the_gain_over_chance_and_a_contrary_one_is_last(name):
+    recorder = BallotRecorder(strategy := STRATEGIES[name]())
+    simulate(strategy, sites()[:2])
+    result = simulate(strategy, sites())
+    found = recorder.value(WANTED)
+    chance = 3 / 30 * WANTED.value([0, 1, 2])
+    assert found.total == pytest.approx(WANTED.value(result.selection) - chance, abs=0.1)
+    assert found[3] < 0 < min(found[0], found[1], found[2])
+    assert found.replies.tolist() == [result.rounds] * 4
+
+
+def test_a_site_that_never_voted_is_unvalued():
+    class Broken(HonestClient):
+        def ballot(self, request, rng):
+            raise OSError
+
+    recorder = BallotRecorder(strategy := STRATEGIES["fedcg"]())
+    with pytest.warns(RuntimeWarning):
+        simulate(strategy, [*sites(), Broken(WANTED)])
+    assert recorder.value(WANTED).unvalued == [4]
+
+
+def test_refusals():
+    simulate(strategy := STRATEGIES["fedcg"](), sites())
+    recorder = BallotRecorder(strategy)
+    with pytest.raises(InputError, match="before the run"):
+        recorder.value(WANTED)
+    simulate(strategy, sites())
+    with pytest.raises(InputError, match="has 5 items"):
+        recorder.value(FacilityLocation(np.eye(5)))

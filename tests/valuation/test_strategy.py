@@ -1,0 +1,150 @@
+import random
+
+import numpy as np
+import pytest
+from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.serverapp.strategy import FedAdam, FedAvg, FedMedian
+
+from flwr_fsm import ProportionalGreedy
+from flwr_fsm.errors import InputError
+from flwr_fsm.experiment.engines import run_app
+from flwr_fsm.valuation import Valued
+
+TARGETS = np.array([[1.0, 0.0], [1.0, 0.0], [0.0, 2.0], [-1.0, -1.0], [0.5, 0.5]])
+GOAL = np.array([1.0, 1.0])
+
+
+def start_arrays():
+    return ArrayRecord({"w": Array(np.zeros(2)), "steps": Array(np.array([0]))})
+
+
+def evaluate(server_round, arrays):
+    loss = float(np.sum((arrays["w"].numpy() - GOAL) ** 2))
+    return MetricRecord({"loss": loss, "score": -loss})
+
+
+def make_app(last_client=None):
+    """Each client moves a tenth of the way to its target. `last_client` edits client 4's reply."""
+
+    def app(message, context):
+        client, w = context.node_config["partition-id"], message.content["arrays"]["w"].numpy()
+        arrays = {"w": Array(w + 0.1 * (TARGETS[client] - w)), "steps": Array(np.array([1]))}
+        content = RecordDict({"metrics": MetricRecord({"num-examples": 1})})
+        if message.metadata.message_type == "train":
+            content["arrays"] = ArrayRecord(arrays)
+            if client == 4 and last_client:
+                last_client(content, w)
+        return Message(content, reply_to=message)
+
+    return app
+
+
+def run(strategy, app=None, nodes=5, rounds=4):
+    random.seed(0)
+    return run_app(
+        lambda grid, _: strategy.start(grid, start_arrays(), rounds, evaluate_fn=evaluate),
+        app or make_app(),
+        nodes,
+    )
+
+
+@pytest.mark.parametrize("kind", [FedAvg, FedMedian, FedAdam])
+def test_the_result_is_unchanged(kind):
+    alone = run(kind(fraction_train=0.6))
+    inner = kind(fraction_train=0.6)
+    wrapped = run(strategy := Valued(inner, evaluate))
+    assert wrapped.arrays["w"].data == alone.arrays["w"].data
+    assert wrapped.evaluate_metrics_serverapp == alone.evaluate_metrics_serverapp
+    assert strategy.value().replies.sum() == 12
+    assert "configure_train" not in vars(inner)
+
+
+def test_one_round_has_the_closed_form_of_a_quadratic():
+    run(strategy := Valued(FedAvg(), evaluate), rounds=1)
+    moves = 0.1 * TARGETS / 5
+    assert strategy.value().values == pytest.approx(moves @ (2 * GOAL - moves.sum(axis=0)))
+
+
+def test_values_share_out_the_gain_and_either_sign_of_metric_works():
+    result = run(strategy := Valued(FedAvg(), evaluate, maximize="score"))
+    losses = [metrics["loss"] for metrics in result.evaluate_metrics_serverapp.values()]
+    found = strategy.value()
+    assert found.total == pytest.approx(losses[0] - losses[-1])
+    assert found[1000] == pytest.approx(found[1001])
+    assert found.rows()[-1]["client"] == 1003
+
+
+def test_a_full_first_round_is_opt_in():
+    run(strategy := Valued(FedAvg(fraction_train=0.4), evaluate), rounds=1)
+    assert len(strategy.value().unvalued) == 3
+    run(strategy := Valued(FedAvg(fraction_train=0.4), evaluate, full_first_round=True), rounds=3)
+    assert [len(round_.clients) for round_ in strategy.history.rounds] == [5, 2, 2]
+    assert not strategy.value("comfedsv").unvalued
+
+
+def test_a_free_rider_is_worth_zero():
+    def echo(content, w):
+        content["arrays"]["w"] = Array(w)
+
+    strategy = Valued(FedAvg(fraction_train=0.6), evaluate, full_first_round=True)
+    run(strategy, make_app(echo))
+    assert strategy.value()[1004] == 0
+
+
+def crash(content, w):
+    raise RuntimeError("out of memory")
+
+
+def put(array):
+    return lambda content, w: content["arrays"].update({"w": array})
+
+
+MALFORMED = {
+    "nan": put(Array(np.full(2, np.nan))),
+    "shape": put(Array(np.zeros(3))),
+    "text": put(Array(np.array(["a", "b"]))),
+    "bytes": put(Array("float64", (2,), "numpy.ndarray", b"")),
+    "missing key": lambda content, w: content["arrays"].pop("w"),
+    "no arrays": lambda content, w: content.pop("arrays"),
+    "nan count": lambda content, w: content["metrics"].update({"num-examples": np.nan}),
+    "crash": crash,
+}
+
+
+@pytest.mark.parametrize("fault", MALFORMED)
+def test_a_malformed_update_cannot_spoil_the_others(fault):
+    run(clean := Valued(FedAvg(), evaluate), nodes=4)
+    run(strategy := Valued(FedAvg(), evaluate), make_app(MALFORMED[fault]))
+    found = strategy.value()
+    assert found.values[:4] == pytest.approx(clean.value().values)
+    assert found.unvalued == [1004]
+    assert found.failures.tolist() == [0, 0, 0, 0, 4]
+
+
+def test_malformed_replies_can_be_left_to_the_strategy():
+    strategy = Valued(FedAvg(), evaluate, drop_malformed=False)
+    result = run(strategy, make_app(MALFORMED["nan"]), rounds=1)
+    assert np.isnan(result.arrays["w"].numpy()).all()
+    assert np.isfinite(strategy.value().values[:4]).all()
+
+
+def test_a_strategy_keeps_its_own_loop():
+    class Twice(FedAvg):
+        def start(self, grid, arrays, num_rounds, **options):
+            return super().start(grid, arrays, 2 * num_rounds, **options)
+
+    run(strategy := Valued(Twice(), evaluate), rounds=2)
+    run(strategy, rounds=3)
+    assert len(strategy.history.rounds) == 6
+
+
+def test_refusals():
+    with pytest.raises(InputError, match="call start"):
+        Valued(FedAvg(), evaluate).value()
+    with pytest.raises(InputError, match="BallotRecorder"):
+        Valued(ProportionalGreedy(10, 2), evaluate)
+    with pytest.raises(InputError, match=r"flwr\.serverapp\.strategy"):
+        Valued(object(), evaluate)
+    run(strategy := Valued(FedAvg(), evaluate, maximize="accuracy"))
+    with pytest.raises(InputError, match=r"under 'accuracy'.*score"):
+        strategy.value()
