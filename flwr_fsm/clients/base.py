@@ -62,7 +62,7 @@ class SelectionClient(NumPyClient):
     def respond(self, tensors: wire.Tensors, config: Mapping[str, Any]) -> NDArrays:
         """Return the arrays that answer a packed, untrusted request."""
         seed, fingerprint = wire.SiteConfig.decode(config)
-        server_round, request = wire.decode_question(tensors, self.num_items)
+        server_round, request, dense = wire.decode_question(tensors, self.num_items)
         own = self.fingerprint or ""
         if isinstance(request, wire.RollCall):
             name = self.default_name() if self.name is None else self.name
@@ -70,7 +70,10 @@ class SelectionClient(NumPyClient):
         if fingerprint != own:
             raise wire.WireError("this site's catalogue, item order or metric is not the run's")
         rng = np.random.Generator(np.random.PCG64(_HashedSeed(seed, request.step)))  # type: ignore[arg-type]
-        return wire.encode_ballot(self.ballot(request, rng), server_round)
+        ballot = self.ballot(request, rng)
+        if dense:
+            return wire.encode_dense_ballot(ballot, self.num_items)
+        return wire.encode_ballot(ballot, server_round)
 
 
 class _HashedSeed(ISeedSequence):

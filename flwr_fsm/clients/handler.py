@@ -1,20 +1,41 @@
-"""A `NumPyClient` behind the Message API."""
+"""A `NumPyClient` behind the Message API, with or without secure aggregation."""
 
-from flwr.app import Message
+from collections.abc import Callable
+
+from flwr.app import Context, Message
 from flwr.client import NumPyClient
+from flwr.client.mod import secaggplus_mod
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
 
 from flwr_fsm import wire
 from flwr_fsm.clients.base import SelectionClient
 
+LoadClient = Callable[[Context], NumPyClient]
 
-def answer(client: NumPyClient, message: Message) -> Message:
-    """Return the reply of `client` to a selection request, as a `client_fn` app would send it."""
+
+def answer(message: Message, context: Context, load: LoadClient) -> Message:
+    """Return the reply to a selection request, as a `client_fn` app would send it.
+
+    `load` is called only if the message needs a ballot: most stages of SecAgg+ do not.
+    """
+    if is_masked(message):
+        return secaggplus_mod(message, context, lambda inner, _: _fit(load(context), inner))
+    return _fit(load(context), message)
+
+
+def is_masked(message: Message) -> bool:
+    """Tell whether `message` is a stage of SecAgg+."""
+    return RECORD_KEY_CONFIGS in message.content
+
+
+def _fit(client: NumPyClient, message: Message) -> Message:
     tensors, config = wire.read_request(message)
     if isinstance(client, SelectionClient) and _keeps_fit(client):
-        arrays, examples, metrics = client.respond(tensors, config), 1, {}  # type: ignore[var-annotated]
+        content = wire.reply_content(map(wire.pack, client.respond(tensors, config)))
     else:
         arrays, examples, metrics = client.fit([wire.unpack(t).copy() for t in tensors], config)
-    return Message(wire.reply_content(map(wire.pack, arrays), examples, metrics), reply_to=message)
+        content = wire.reply_content(map(wire.pack, arrays), examples, metrics)
+    return Message(content=content, reply_to=message)
 
 
 def _keeps_fit(client: SelectionClient) -> bool:

@@ -1,25 +1,24 @@
 """The Flower `Strategy` that runs any selection protocol."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Unpack
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from flwr_fsm import wire
-from flwr_fsm.errors import QuorumError
+from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.protocols.base import Protocol
+from flwr_fsm.strategies.legacy import LegacyStrategy
 from flwr_fsm.strategies.links import GridLink
 from flwr_fsm.strategies.options import Options, OptionValues
 from flwr_fsm.strategies.result import SelectionResult
 from flwr_fsm.strategies.roster import logger
-from flwr_fsm.strategies.run import Listener, Run
-
-EvaluateFn: TypeAlias = Callable[[int, ArrayRecord], MetricRecord | Mapping[str, Any] | None]
-"""Gets the round, and the selection as it stands under the key ``"selection"``."""
+from flwr_fsm.strategies.run import EvaluateFn, Listener, Run
+from flwr_fsm.strategies.secure import secure_mean
 
 
 class SelectionStrategy(Strategy):
@@ -46,6 +45,8 @@ class SelectionStrategy(Strategy):
         self.listeners: list[Listener] = []
         self.run: Run | None = None
         self._order: Sequence[int] = ()
+        if self.options.secure_aggregation:
+            self.check_secure_aggregation()
         if not protocol.done:  # Refuse now what could not be sent later.
             wire.encode_question(wire.Question(0, protocol.request()), protocol.feasible.num_items)
 
@@ -105,20 +106,34 @@ class SelectionStrategy(Strategy):
         """
         run = self.begin(timeout=timeout, order=order)
         self.summary()
-        evaluations: dict[int, MetricRecord] = {}
         arrays, config = run.arrays(), train_config or ConfigRecord()
         while True:
-            server_round = len(run.history)
-            if evaluate_fn and (metrics := evaluate_fn(server_round, arrays)) is not None:
-                evaluations[server_round] = MetricRecord(dict(metrics))
+            if evaluate_fn:
+                run.evaluate(evaluate_fn)
             if run.done or (num_rounds is not None and run.protocol.round >= num_rounds):
-                break
-            messages = self.configure_train(server_round + 1, arrays, config, grid)
-            updated, _ = self.aggregate_train(server_round + 1, self._link.send(messages))
-            arrays = updated or arrays
-        result = self.finish()
-        result.evaluate_metrics_serverapp = evaluations
-        return result
+                return self.finish()
+            if run.options.secure_aggregation:
+                link = GridLink(grid, run.options.timeout, order)
+                run.hear_mean(*secure_mean(link, run.ask(link), run.needed))
+            else:
+                server_round = len(run.history) + 1
+                messages = self.configure_train(server_round, arrays, config, grid)
+                arrays = self.aggregate_train(server_round, self._link.send(messages))[0] or arrays
+
+    def to_legacy(self, evaluate_fn: EvaluateFn | None = None) -> LegacyStrategy:
+        """Return this strategy as a `flwr.server.strategy.Strategy`, with the same selection."""
+        if self.options.secure_aggregation:
+            raise InputError("secure aggregation needs the grid: call start(grid) in @app.main()")
+        return LegacyStrategy(self, evaluate_fn)
+
+    def check_secure_aggregation(self) -> None:
+        """Refuse secure aggregation, unless the protocol can run on the mean ballot."""
+        if self.protocol.needs_single_ballots:
+            raise InputError(
+                f"{type(self).__name__} cannot run under secure aggregation with these settings: "
+                "it compares single ballots to resist liars, and would see only their mean. "
+                "FedCG with aggregator='mean' can"
+            )
 
     def begin(self, *, timeout: float | None = None, order: Sequence[int] = ()) -> Run:
         """Set up a new run, from the checkpoint if there is one. `start` calls this."""
@@ -145,12 +160,14 @@ class SelectionStrategy(Strategy):
     ) -> Iterable[Message]:
         """Return this round's requests: none, once the selection is final."""
         run = self.run or self.begin()
+        if run.options.secure_aggregation:
+            raise InputError("secure aggregation runs only under the strategy's own start(grid)")
         self._link = GridLink(grid, run.options.timeout, self._order)
         if run.done:
             return []
         messages = self._link.messages(run.ask(self._link))
         for message in messages if config else ():
-            sent = message.content.config_records["fitins.config"]
+            sent = message.content.config_records[wire.CONFIG]
             sent.update({key: value for key, value in config.items() if key not in sent})
         return messages
 
@@ -161,7 +178,7 @@ class SelectionStrategy(Strategy):
         if self.run is None or self.run.done:
             return None, None
         entry = self.run.hear(self._link.answers(replies))
-        return self.run.arrays(), entry.metrics()
+        return self.run.arrays(), MetricRecord(entry.tallies())
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid

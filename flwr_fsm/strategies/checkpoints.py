@@ -55,7 +55,7 @@ class Checkpoint:
         if not self.path.exists():
             return False
         try:
-            with np.lib.npyio.NpzFile(self.path, own_fid=True, allow_pickle=False) as file:
+            with np.lib.npyio.NpzFile(self.path, allow_pickle=False) as file:
                 arrays = dict(file)
             saved = json.loads(arrays.pop("run").tobytes())
             self._check(saved, roster.fingerprint)

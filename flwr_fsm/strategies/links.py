@@ -11,6 +11,7 @@ from flwr.serverapp import Grid
 from flwr_fsm import wire
 
 SILENCE = wire.Failure("timeout", "no reply before the deadline")
+NO_REPLY = wire.Failure("error", "no reply")
 
 
 class Call(NamedTuple):
@@ -30,7 +31,7 @@ class Link(ABC):
 
     @abstractmethod
     def exchange(self, call: Call) -> dict[int, wire.Answer]:
-        """Send `call`, and return the answers that arrive in time, by node."""
+        """Send `call`, and return an answer or a failure for each of its nodes."""
 
 
 class GridLink(Link):
@@ -43,42 +44,55 @@ class GridLink(Link):
     def __init__(self, grid: Grid, timeout: float, order: Sequence[int] = ()) -> None:
         self.grid = grid
         self.timeout = timeout
-        self._node_ids = dict(enumerate(order))
+        self._order = order
         self._positions = {node: position for position, node in enumerate(order)}
+        self._asked: list[int] = []
+        self._deadline = time.monotonic() + timeout
+
+    def known_as(self, node_id: int) -> int:
+        return self._positions[node_id] if self._order else node_id
+
+    def node_id(self, node: int) -> int:
+        return self._order[node] if self._order else node
 
     def nodes(self) -> Collection[int]:
-        return {self._positions.get(node, node) for node in self.grid.get_node_ids()}
+        return set(map(self.known_as, self.grid.get_node_ids()))
 
     def exchange(self, call: Call) -> dict[int, wire.Answer]:
         return self.answers(self.send(self.messages(call)))
 
     def messages(self, call: Call) -> list[Message]:
+        self._asked = list(map(self.node_id, call.configs))
         # A request outlives its deadline only briefly, so a slow site builds up no backlog.
-        ttl, group = self.timeout + 10, str(call.server_round)
+        ttl, group = self.timeout + 60, str(call.server_round)
         return [
             Message(
-                wire.request_content(call.tensors, config),
-                self._node_ids.get(node, node),
-                MessageType.TRAIN,
+                content=wire.request_content(call.tensors, config),
+                dst_node_id=node_id,
+                message_type=MessageType.TRAIN,
                 ttl=ttl,
                 group_id=group,
             )
-            for node, config in call.configs.items()
+            for node_id, config in zip(self._asked, call.configs.values(), strict=True)
         ]
 
     def send(self, messages: Iterable[Message]) -> Iterable[Message]:
+        self._deadline = time.monotonic() + self.timeout
         return self.grid.send_and_receive(list(messages), timeout=self.timeout)
 
     def answers(self, replies: Iterable[Message]) -> dict[int, wire.Answer]:
-        answers: dict[int, wire.Answer] = {}
+        """Match `replies` to the last `messages`. The SuperLink's own notices match none."""
+        heard: dict[int, wire.Answer] = {}
         for reply in replies:
-            node = reply.metadata.src_node_id
-            if self._positions and node not in self._positions:
-                continue  # The SuperLink's notice of an expired request.
-            node = self._positions.get(node, node)
-            twice = wire.Failure("invalid", "the site replied twice") if node in answers else None
-            answers[node] = twice or wire.read_reply(reply)
-        return answers
+            node_id = reply.metadata.src_node_id
+            twice = wire.Failure("invalid", "the site replied twice") if node_id in heard else None
+            heard[node_id] = twice or wire.read_reply(reply)
+        absence = self.absence()
+        return {self.known_as(node_id): heard.get(node_id, absence) for node_id in self._asked}
+
+    def absence(self) -> wire.Failure:
+        """Return the failure of a site that has not answered the last messages."""
+        return SILENCE if time.monotonic() >= self._deadline else NO_REPLY
 
 
 def wait_for_nodes(link: Link, count: int, seconds: float) -> Collection[int]:

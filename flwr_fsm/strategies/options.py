@@ -37,6 +37,9 @@ class Options:
         Seconds to wait for the replies of one round.
     connect_timeout : float
         Seconds to wait for enough nodes to connect. The wait is never longer than `timeout`.
+    secure_aggregation : bool
+        Run every round under SecAgg+, so that the server sees only the mean ballot. It can then
+        check no ballot, so this is for sites that are trusted.
     checkpoint : path, optional
         A file that is rewritten after every round. A run that finds it continues from it.
     output : path, optional
@@ -50,6 +53,7 @@ class Options:
     max_retries: int = 3
     timeout: float = 600.0
     connect_timeout: float = 60.0
+    secure_aggregation: bool = False
     checkpoint: PathLike | None = None
     output: PathLike | None = None
 
@@ -67,8 +71,11 @@ class Options:
             if any(isinstance(node, str) for node in weights):
                 raise InputError("weights are keyed by node id: a site can claim any name")
             weights = list(weights.values())
-        if weights is not None and not as_amounts(weights, "weights").any():
+        levels = {1.0} if weights is None else set(as_amounts(weights, "weights")) - {0}
+        if not levels:
             raise InputError("weights must give some site a weight above 0")
+        if self.secure_aggregation and len(levels) > 1:
+            raise InputError("secure aggregation adds ballots up unseen, so it cannot weigh them")
 
     def for_simulation(self, num_clients: int) -> "Options":
         """Return these options for clients that are all connected, and known by position."""
@@ -96,5 +103,6 @@ class OptionValues(TypedDict, total=False):
     max_retries: int
     timeout: float
     connect_timeout: float
+    secure_aggregation: bool
     checkpoint: PathLike | None
     output: PathLike | None

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from flwr.app import MetricRecord
 from flwr.serverapp.strategy import Result
 
 from flwr_fsm.storage import atomic_write
@@ -48,8 +47,9 @@ class Round:
     counted: bool
     """False if there was no quorum yet."""
 
-    def metrics(self) -> MetricRecord:
-        return MetricRecord({name: int(n) for name, n in vars(self).items() if name != "selection"})
+    def tallies(self) -> dict[str, Any]:
+        """Return the counts, as Flower's metrics."""
+        return {name: int(n) for name, n in vars(self).items() if name != "selection"}
 
 
 @dataclass(repr=False)

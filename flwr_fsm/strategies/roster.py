@@ -147,7 +147,7 @@ class Roster:
         answers = link.exchange(Call(0, tensors, dict.fromkeys(nodes, config)))
         heard = {}
         for node in nodes:
-            answer, member = answers.get(node, SILENCE), self.outsiders[node]
+            answer, member = answers[node], self.outsiders[node]
             if isinstance(answer, wire.Failure):
                 member.record(answer)
                 continue

@@ -6,20 +6,28 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from flwr.app import Array, ArrayRecord
+from flwr.app import Array, ArrayRecord, MetricRecord
 
 from flwr_fsm import wire
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import QuorumError
 from flwr_fsm.protocols.base import Ballots, Protocol
+from flwr_fsm.protocols.fedcg import ContinuousGreedy
 from flwr_fsm.strategies.checkpoints import Checkpoint
 from flwr_fsm.strategies.links import SILENCE, Call, Link
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import Round, SelectionResult, problems
 from flwr_fsm.strategies.roster import Member, Roster, logger
+from flwr_fsm.strategies.secure import MIN_SITES
 
 Listener: TypeAlias = Callable[[Ballots, Floats], object]
 """Is told each counted round's ballots and weights, by voter number."""
+
+EvaluateFn: TypeAlias = Callable[[int, ArrayRecord], MetricRecord | Mapping[str, Any] | None]
+"""Gets the round, and the selection as it stands under the key ``"selection"``."""
+
+_RESTING = wire.Failure(*SILENCE)
+"""Stands for the answer of a site that keeps timing out, in a round in which it is not asked."""
 
 
 class Run:
@@ -35,6 +43,8 @@ class Run:
         )
         self.history: list[Round] = []
         self._listeners = listeners
+        self._evaluations: dict[int, MetricRecord] = {}
+        self.needed = 0  # The valid ballots that the open round needs.
         self._attempts = 0
         self._resumed = False
         self._checkpoint = None
@@ -48,11 +58,6 @@ class Run:
     def done(self) -> bool:
         return self.protocol.done
 
-    @property
-    def retrying(self) -> bool:
-        """Whether the last exchange fell short of a quorum."""
-        return self._attempts > 0
-
     def ask(self, link: Link) -> Call:
         """Return the next exchange. This may first wait for nodes and call the roll."""
         server_round, roster = len(self.history) + 1, self.roster
@@ -60,20 +65,19 @@ class Run:
             self._resumed = False
             roster.reattach(link)
         self._weights = roster.attend(link, server_round)
-        if self.retrying:
-            self._invited = self._second_call()
-            asked = self._invited
+        if self._attempts:
+            asked = self._invited = self._second_call()
         else:
             self._request = self.protocol.request()
             self._ballots: dict[int, Items] = {}
             self._tried: set[int] = set()
             self._invited = self.protocol.invite(self._weights).tolist()
-            self._needed = self.options.needed(len(self._invited))
+            self.needed = self.options.needed(len(self._invited))
             asked = [v for v in self._invited if roster.voters[v].due <= server_round]
-            if len(asked) < self._needed:
+            if len(asked) < max(self.needed, MIN_SITES):
                 asked = self._invited
         self._tried.update(self._invited)
-        question = wire.Question(server_round, self._request)
+        question = wire.Question(server_round, self._request, self.options.secure_aggregation)
         configs = {
             site.node: wire.SiteConfig(site.seed, roster.fingerprint).encode()
             for site in [roster.voters[voter] for voter in asked]
@@ -83,33 +87,44 @@ class Run:
 
     def hear(self, answers: Mapping[int, wire.Answer]) -> Round:
         """Check the answers to the last `ask`, and count the round if it has a quorum."""
-        valid = invalid = received = 0
+        failures, received = {}, 0
         for voter in self._invited:
-            site = self.roster.voters[voter]
-            if site.node not in self._call.configs:
-                site.missing += 1
+            node = self.roster.voters[voter].node
+            answer = answers.get(node, _RESTING)
+            if isinstance(answer, wire.Failure):
+                failures[node] = answer
                 continue
-            answer = answers.get(site.node, SILENCE)
-            if not isinstance(answer, wire.Failure):
-                received += sum(map(len, answer))
-                try:
-                    ballot = wire.decode_ballot(answer, self._request, self._call.server_round)
-                except wire.WireError as error:
-                    answer = wire.Failure("invalid", str(error))
-                else:
-                    self._ballots[voter] = ballot
-                    site.valid += 1
-                    site.strikes = site.due = 0
-                    valid += 1
-                    continue
-            invalid += answer.kind == "invalid"
-            self._note(site, answer)
+            received += sum(map(len, answer))
+            try:
+                ballot = wire.decode_ballot(answer, self._request, self._call.server_round)
+                self._ballots[voter] = ballot
+            except wire.WireError as error:
+                failures[node] = wire.Failure("invalid", str(error))
         ballots = {voter: b for voter, b in self._ballots.items() if self._weights[voter]}
-        if counted := len(ballots) >= self._needed:
+        if counted := len(ballots) >= self.needed:
             self.protocol.count(ballots, self._weights)
             for listener in self._listeners:
                 listener(ballots, self._weights)
-        return self._close(valid, invalid, received, counted)
+        return self._close(failures, len(ballots), received, counted)
+
+    def hear_mean(self, mean: Floats | None, failures: Mapping[int, wire.Failure]) -> Round:
+        """Do as `hear`, given only the mean ballot of the sites that did not fail."""
+        assert isinstance(self.protocol, ContinuousGreedy)
+        heard = len(self._call.configs) - len(failures)
+        counted = mean is not None and heard >= self.needed
+        if mean is not None and counted:
+            self.protocol.count_mean(mean)
+        invited = [self.roster.voters[voter].node for voter in self._invited]
+        resting = {node: _RESTING for node in invited if node not in self._call.configs}
+        received = 0 if mean is None else heard * mean.nbytes
+        return self._close({**failures, **resting}, heard, received, counted)
+
+    def evaluate(self, evaluate_fn: EvaluateFn) -> MetricRecord | None:
+        """Keep, and return, what `evaluate_fn` says of the selection as it stands."""
+        metrics = evaluate_fn(server_round := len(self.history), self.arrays())
+        if metrics is not None:
+            self._evaluations[server_round] = MetricRecord(dict(metrics))
+        return self._evaluations.get(server_round)
 
     def arrays(self) -> ArrayRecord:
         """Return the selection as it stands, in the form that `evaluate_fn` gets."""
@@ -124,7 +139,10 @@ class Run:
             )
         return SelectionResult(
             arrays=self.arrays(),
-            train_metrics_clientapp={r.server_round: r.metrics() for r in self.history},
+            train_metrics_clientapp={
+                r.server_round: MetricRecord(r.tallies()) for r in self.history
+            },
+            evaluate_metrics_serverapp=dict(self._evaluations),
             selection=self._selection(),
             history=list(self.history),
             sites=[site.public() for site in self.roster.voters],
@@ -143,39 +161,32 @@ class Run:
             voters.update(self.protocol.invite(untried).tolist())
         return sorted(v for v in voters if self._weights[v] and v not in self._ballots)
 
-    def _note(self, site: Member, failure: wire.Failure) -> None:
-        if failure.reason != site.problem:
-            logger.warning("No ballot from %s: %s", site, failure.reason)
-        site.record(failure)
-        if failure.kind == "timeout":
-            site.strike(self._call.server_round)
-        else:
-            site.strikes = site.due = 0
-
-    def _close(self, valid: int, invalid: int, received: int, counted: bool) -> Round:
+    def _close(
+        self, failures: Mapping[int, wire.Failure], heard: int, received: int, counted: bool
+    ) -> Round:
         """Add the exchange to the history, and then save, or allow one more attempt, or fail."""
         call = self._call
-        missing = len(self._invited) - valid - invalid
+        sites = [self.roster.voters[voter] for voter in self._invited]
+        for site in sites:
+            _note(site, failures.get(site.node), call.server_round)
+        invalid = sum(failure.kind == "invalid" for failure in failures.values())
+        tallies = len(sites) - len(failures), invalid, len(failures) - invalid
         sent = len(call.configs) * sum(map(len, call.tensors))
         selection = self.protocol.selection.tolist()
-        entry = Round(
-            call.server_round, selection, valid, invalid, missing, sent, received, counted
-        )
-        self.history.append(entry)
+        self.history.append(Round(call.server_round, selection, *tallies, sent, received, counted))
         logger.info(
             "Round %s: %s valid, %s invalid, %s missing%s",
-            *(call.server_round, valid, invalid, missing, "" if counted else "; no quorum"),
+            *(call.server_round, *tallies, "" if counted else "; no quorum"),
         )
         self._attempts = 0 if counted else self._attempts + 1
         if self._attempts > self.options.max_retries:
-            failed = [self.roster.voters[v] for v in sorted(self._tried - self._ballots.keys())]
             raise QuorumError(
-                f"no quorum after {self._attempts} attempts: {len(self._ballots)} sites cast a "
-                f"valid ballot, and {self._needed} must:{problems(failed)}"
+                f"no quorum after {self._attempts} attempts, with valid ballots from only {heard} "
+                f"of {len(self._tried)} sites:{problems(s for s in sites if s.node in failures)}"
             )
         if counted and self._checkpoint:
             self._checkpoint.save(self.protocol, self.roster, self.history)
-        return entry
+        return self.history[-1]
 
     def _selection(self) -> list[int]:
         return list(
@@ -192,3 +203,17 @@ class Run:
             site = self.roster.voters[evidence]
             return {"node": site.node, "name": site.name}
         return evidence
+
+
+def _note(site: Member, failure: wire.Failure | None, server_round: int) -> None:
+    """Keep count of how a site answered."""
+    if failure is None:
+        site.valid += 1
+    else:
+        if failure.reason != site.problem:
+            logger.warning("No ballot from %s: %s", site, failure.reason)
+        site.record(failure)
+    if failure is SILENCE:
+        site.strike(server_round)
+    elif failure is not _RESTING:
+        site.strikes = site.due = 0

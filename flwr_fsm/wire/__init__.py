@@ -6,6 +6,9 @@ seed and the catalogue's fingerprint. A reply holds arrays alone.
 """
 
 from flwr_fsm.wire.records import (
+    CONFIG,
+    TENSOR_TYPE,
+    copy_content,
     fit_result,
     is_selection_request,
     read_reply,
@@ -20,6 +23,7 @@ from flwr_fsm.wire.replies import (
     decode_ballot,
     decode_introduction,
     encode_ballot,
+    encode_dense_ballot,
     encode_introduction,
     printable,
 )
@@ -33,6 +37,8 @@ from flwr_fsm.wire.requests import (
 from flwr_fsm.wire.tensors import Tensors, WireError, decode_array, pack, unpack
 
 __all__ = [
+    "CONFIG",
+    "TENSOR_TYPE",
     "Answer",
     "Failure",
     "Introduction",
@@ -41,11 +47,13 @@ __all__ = [
     "SiteConfig",
     "Tensors",
     "WireError",
+    "copy_content",
     "decode_array",
     "decode_ballot",
     "decode_introduction",
     "decode_question",
     "encode_ballot",
+    "encode_dense_ballot",
     "encode_introduction",
     "encode_question",
     "fit_result",

@@ -1,11 +1,13 @@
 """Packed arrays in and out of Flower messages, under the names that `NumPyClient` apps use.
 
-Flower's own converters give the same content, but rebuild every record several times over.
+Flower's converters give the same content, but their records check every entry on every access,
+which costs more than a small ballot does. So this file, and no other, fills and reads records
+directly. Tests pin the result to what the converters give.
 """
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.common import Code, FitRes
@@ -15,11 +17,11 @@ from flwr_fsm.wire.requests import MARK
 from flwr_fsm.wire.tensors import Tensors, WireError
 
 TENSOR_TYPE = "numpy.ndarray"
+CONFIG = "fitins.config"
 
-_NO_ARRAYS = ArrayRecord()
-_NO_METRICS = ConfigRecord()
-_ONE_EXAMPLE = MetricRecord({"num_examples": 1})
-_SUCCESS = ConfigRecord({"code": Code.OK.value, "message": "Success"})
+_Record = TypeVar("_Record", RecordDict, ArrayRecord, ConfigRecord, MetricRecord)
+_BLANKS = {kind: vars(kind()) for kind in (RecordDict, ArrayRecord, ConfigRecord, MetricRecord)}
+_OK = Code.OK.value
 _REPLY = {
     "fitres.parameters": ArrayRecord,
     "fitres.metrics": ConfigRecord,
@@ -30,54 +32,48 @@ _REPLY = {
 
 def request_content(tensors: Tensors, config: Mapping[str, Any]) -> RecordDict:
     """Return the content of a ``train`` message that calls a `NumPyClient`'s `fit`."""
-    return RecordDict(
-        {
-            "fitins.parameters": _shared_record(tensors).copy(),
-            "fitins.config": _config_record(tuple(config.items())).copy(),
-        }
+    arrays = _record(ArrayRecord, _shared_arrays(tensors).copy())
+    return _record(
+        RecordDict, {"fitins.parameters": arrays, CONFIG: _record(ConfigRecord, dict(config))}
     )
 
 
 def is_selection_request(message: Message) -> bool:
     """Tell whether `message` comes from a flwr-fsm strategy."""
-    config = message.content.get("fitins.config") if message.has_content() else None
-    return isinstance(config, ConfigRecord) and MARK in config
+    config = _entries(message.content).get(CONFIG) if message.has_content() else None
+    return type(config) is ConfigRecord and MARK in config
 
 
 def read_request(message: Message) -> tuple[Tensors, dict[str, Any]]:
     """Return the packed arrays and the config of an untrusted request."""
-    content = message.content
-    arrays, config = content.get("fitins.parameters"), content.get("fitins.config")
+    records = _entries(message.content)
+    arrays, config = records.get("fitins.parameters"), records.get(CONFIG)
     if type(arrays) is not ArrayRecord or type(config) is not ConfigRecord:
         raise WireError("the request lacks its arrays or its config")
-    return tuple([array.data for array in arrays.values()]), dict(config.items())
+    return tuple([array.data for array in _entries(arrays).values()]), _entries(config)
 
 
 def reply_content(
-    tensors: Iterable[bytes], num_examples: int, metrics: Mapping[str, Any]
+    tensors: Iterable[bytes], num_examples: int = 1, metrics: Mapping[str, Any] | None = None
 ) -> RecordDict:
     """Return the content of the reply that Flower would build from the result of `fit`."""
-    examples = _ONE_EXAMPLE.copy()
-    if num_examples != 1:
-        examples["num_examples"] = num_examples
-    return RecordDict(
-        {
-            "fitres.metrics": ConfigRecord(dict(metrics)) if metrics else _NO_METRICS.copy(),
-            "fitres.num_examples": examples,
-            "fitres.parameters": _record(tensors),
-            "fitres.status": _SUCCESS.copy(),
-        }
-    )
+    records = {
+        "fitres.metrics": ConfigRecord(dict(metrics)) if metrics else _record(ConfigRecord, {}),
+        "fitres.num_examples": _record(MetricRecord, {"num_examples": num_examples}),
+        "fitres.parameters": _record(ArrayRecord, _arrays(tensors)),
+        "fitres.status": _record(ConfigRecord, {"code": _OK, "message": "Success"}),
+    }
+    return _record(RecordDict, records)
 
 
 def read_reply(message: Message) -> Answer:
     """Return the packed arrays of an untrusted reply, if it holds those and nothing else."""
     if message.has_error():
         return Failure("error", printable(str(message.error.reason)))
-    records: dict[str, Any] = dict(message.content.items())
+    records = _entries(message.content)
     if {name: type(record) for name, record in records.items()} != _REPLY:
         return Failure("invalid", "the reply has missing, extra or mistyped records")
-    arrays, metrics, examples, status = [records[name] for name in _REPLY]
+    arrays, metrics, examples, status = [_entries(records[name]) for name in _REPLY]
     if examples.keys() != {"num_examples"} or status.keys() != {"code", "message"}:
         return Failure("invalid", "the reply has missing or extra keys")
     tensors = [array.data for array in arrays.values()]
@@ -90,8 +86,14 @@ def fit_result(result: FitRes) -> Answer:
     return _answer(tensors, result.num_examples, len(result.metrics), result.status.code.value)
 
 
+def copy_content(content: RecordDict) -> RecordDict:
+    """Return new records around the same arrays and values."""
+    records = _entries(content).items()
+    return _record(RecordDict, {k: _record(type(r), _entries(r).copy()) for k, r in records})
+
+
 def _answer(tensors: list[bytes], num_examples: object, num_metrics: int, code: object) -> Answer:
-    if code != Code.OK.value:
+    if code != _OK:
         return Failure("invalid", "the reply's status is not OK")
     if num_metrics:
         return Failure("invalid", "the reply carries metrics")
@@ -100,19 +102,23 @@ def _answer(tensors: list[bytes], num_examples: object, num_metrics: int, code: 
     return tensors
 
 
-def _record(tensors: Iterable[bytes]) -> ArrayRecord:
-    record = _NO_ARRAYS.copy()
-    for position, data in enumerate(tensors):
-        # Array's constructor sorts out three signatures, which takes longer than a small ballot.
-        array = Array.__new__(Array)
-        vars(array).update(dtype="", shape=(), stype=TENSOR_TYPE, data=data)
-        record[str(position)] = array
+def _entries(record: object) -> dict[str, Any]:
+    entries: dict[str, Any] = record.__dict__["_data"]
+    return entries
+
+
+def _record(kind: type[_Record], entries: dict[str, Any]) -> _Record:
+    record = object.__new__(kind)
+    record.__dict__.update(_BLANKS[kind], _data=entries)
     return record
 
 
-_shared_record = lru_cache(maxsize=1)(_record)
+def _arrays(tensors: Iterable[bytes]) -> dict[str, Array]:
+    arrays = {}
+    for position, data in enumerate(tensors):
+        arrays[str(position)] = array = object.__new__(Array)
+        array.__dict__.update(dtype="", shape=(), stype=TENSOR_TYPE, data=data)
+    return arrays
 
 
-@lru_cache(maxsize=16384)
-def _config_record(entries: tuple[tuple[str, Any], ...]) -> ConfigRecord:
-    return ConfigRecord(dict(entries))
+_shared_arrays = lru_cache(maxsize=1)(_arrays)

@@ -65,6 +65,11 @@ def encode_ballot(ballot: ArrayLike, server_round: int) -> list[NDArray[Any]]:
     return [items if items.size else np.empty(0, np.int64), np.array([server_round], np.int64)]
 
 
+def encode_dense_ballot(ballot: Items, num_items: int) -> list[NDArray[Any]]:
+    """Return a ballot as zeros and ones, which secure aggregation can add up."""
+    return [np.isin(np.arange(num_items), ballot).astype(np.float64)]
+
+
 def decode_ballot(tensors: Tensors | list[bytes], request: Request, server_round: int) -> Items:
     """Read an untrusted answer to `request`, which was sent in `server_round`."""
     if len(tensors) != 2:

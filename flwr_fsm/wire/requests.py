@@ -53,6 +53,8 @@ class Question(NamedTuple):
 
     server_round: int
     request: Request | RollCall
+    dense: bool = False
+    """Whether the ballot is to be added to others under secure aggregation."""
 
 
 _Fields: TypeAlias = dict[str, Any]
@@ -64,7 +66,7 @@ def encode_question(question: Question, num_items: int) -> Tensors:
     fields: _Fields = {"round": question.server_round, "num_items": num_items}
     if isinstance(request, RollCall):
         return encode_fields(fields | {"kind": "roll call"})
-    fields["step"] = request.step
+    fields |= {"step": request.step, "dense": question.dense}
     if isinstance(request, VoteRequest):
         fields |= {"kind": "vote", "options": len(request.options)}
         fields |= {f"option {i}": option for i, option in enumerate(request.options)}
@@ -107,7 +109,8 @@ def decode_question(tensors: Tensors, num_items: int) -> Question:
         raise WireError(f"the request is about {asked} items, but this site has {num_items}")
     if kind not in _DECODERS:
         raise WireError("the request is of an unknown kind")
-    return Question(server_round, _DECODERS[kind](fields, fields.count("step"), num_items))
+    request = _DECODERS[kind](fields, fields.count("step"), num_items)
+    return Question(server_round, request, fields.scalar("dense", bool))
 
 
 def _decode_rank(fields: Fields, step: int, num_items: int) -> Request:

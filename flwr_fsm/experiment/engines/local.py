@@ -10,6 +10,8 @@ from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
+from flwr_fsm.wire import copy_content
+
 App: TypeAlias = Callable[[Message, Context], Message]
 """A `ClientApp`, or a function that acts as one."""
 
@@ -101,10 +103,7 @@ class LocalGrid(Grid):
 
     def _deliver(self, message: Message, context: Context) -> Message:
         # Strategies send one content to many nodes, and apps and mods edit what they receive.
-        content = message.content.copy()
-        records = vars(content)["_data"]
-        records.update({name: record.copy() for name, record in records.items()})
-        message.content = content
+        message.content = copy_content(message.content)
         try:
             return self.client_app(message, context)
         except Exception as error:

@@ -33,7 +33,7 @@ def run_on_ray(main: Callable[[Grid, list[int]], _T], client_app: App, num_nodes
     def _(grid: Grid, context: Context) -> None:
         results.append(main(grid, _nodes_in_order(grid, num_nodes)))
 
-    with offline(), _ray() as ray:
+    with ray_session() as ray:
         from flwr.simulation import run_simulation
 
         # Flower pickles the ClientApp for every message, so it gets a reference in its place.
@@ -50,10 +50,11 @@ def run_on_ray(main: Callable[[Grid, list[int]], _T], client_app: App, num_nodes
 
 
 @contextmanager
-def _ray() -> Iterator[Any]:
-    import ray
+def ray_session() -> Iterator[Any]:
+    """Yield the `ray` module, with a local Ray running that makes no outbound calls."""
+    with offline(), tempfile.TemporaryDirectory(prefix="flwr-fsm-") as home:
+        import ray
 
-    with tempfile.TemporaryDirectory(prefix="flwr-fsm-") as home:
         if not ray.is_initialized():
             path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
             private = ray_home(Path(home))
@@ -110,3 +111,6 @@ def _nodes_in_order(grid: Grid, num_nodes: int) -> list[int]:
     if len(partitions) < num_nodes:
         raise QuorumError(f"Ray did not start {num_nodes} nodes in {_START_TIMEOUT:g} s")
     return [partitions[partition] for partition in range(num_nodes)]
+
+
+_ray = ray_session

@@ -16,8 +16,8 @@ from flwr_fsm.experiment.engines.local import App, LocalGrid
 from flwr_fsm.experiment.engines.on_ray import run_on_ray
 from flwr_fsm.experiment.engines.switches import quiet
 from flwr_fsm.strategies import SelectionResult, SelectionStrategy
-from flwr_fsm.strategies.base import EvaluateFn
 from flwr_fsm.strategies.result import problems
+from flwr_fsm.strategies.run import EvaluateFn
 
 ENGINES = ("local", "ray")
 _T = TypeVar("_T")
@@ -101,7 +101,7 @@ def run_app(
 
 
 def _serve(clients: list[NumPyClient], message: Message, context: Context) -> Message:
-    return answer(clients[int(context.node_config["partition-id"])], message)
+    return answer(message, context, lambda _: clients[int(context.node_config["partition-id"])])
 
 
 def _check(strategy: SelectionStrategy, clients: list[NumPyClient]) -> None:

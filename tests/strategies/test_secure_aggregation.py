@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from flwr.common import bytes_to_ndarray
+
+from flwr_fsm import simulate
+from flwr_fsm.clients import answer
+from flwr_fsm.errors import InputError, QuorumError
+from flwr_fsm.experiment.engines import LocalGrid
+from flwr_fsm.strategies import STRATEGIES
+from tests.federation import make_clients, make_strategy
+
+
+def secure(**options):
+    return make_strategy("fedcg", rounds=2, secure_aggregation=True, **options)
+
+
+def tracks(strategy):
+    return strategy.run.protocol.state["tracks"]
+
+
+def grid_of(clients, fails=lambda site, stage: False, replies=None):
+    def app(message, context):
+        site = context.node_config["partition-id"]
+        if fails(site, message.content.get("secaggplus_configs", {}).get("stage")):
+            raise ConnectionError("gone")
+        reply = answer(message, context, lambda _: clients[site])
+        if replies is not None and message.metadata.group_id != "0":
+            replies.append(reply.content)
+        return reply
+
+    return LocalGrid(app, len(clients))
+
+
+@pytest.mark.parametrize("count", [3, 4, 12])
+def test_gives_the_plain_mean(count):
+    plain, masked = make_strategy("fedcg", rounds=2), secure()
+    simulate(plain, make_clients(count))
+    result = simulate(masked, make_clients(count))
+    np.testing.assert_allclose(tracks(masked), tracks(plain), atol=1e-12)
+    assert [entry.valid for entry in result.history] == [count, count]
+
+
+def test_no_reply_shows_a_ballot():
+    replies = []
+    secure().start(grid_of(make_clients(3), replies=replies))
+    assert not any(record for reply in replies for record in reply.array_records.values())
+    vectors = [r["secaggplus_configs"].get("masked_params") for r in replies]
+    masked = [bytes_to_ndarray(vector[1]) for vector in vectors if vector]
+    assert len(masked) == 6
+    assert all(len(np.unique(vector)) == len(vector) for vector in masked)
+
+
+@pytest.mark.parametrize("stage", ["setup", "share_keys", "collect_masked_vectors", "unmask"])
+def test_a_site_may_drop_out_at_any_stage(stage):
+    clients, plain, masked = make_clients(), make_strategy("fedcg", rounds=2), secure()
+    result = masked.start(grid_of(clients, lambda site, now: site == 4 and now == stage))
+    counted = 5 if stage == "unmask" else 4
+    simulate(plain, clients[:counted])
+    np.testing.assert_allclose(tracks(masked), tracks(plain), atol=1e-12)
+    assert [entry.valid for entry in result.history] == [counted, counted]
+
+
+def test_too_few_sites_end_in_an_error():
+    grid = grid_of(make_clients(), lambda site, stage: site > 1 and stage == "share_keys")
+    with pytest.raises(QuorumError, match=r"no quorum after 2 attempts(?s:.*)gone"):
+        secure(max_retries=1).start(grid)
+    with pytest.raises(QuorumError, match="needs 3 sites"):
+        simulate(secure(), make_clients(2))
+
+
+def test_every_stage_has_a_timeout():
+    grid, timeouts = grid_of(make_clients(3)), []
+    send = grid.send_and_receive
+    grid.send_and_receive = lambda messages, timeout: timeouts.append(timeout) or send(messages)
+    secure().start(grid)
+    assert timeouts == [600] * 9
+
+
+@pytest.mark.parametrize("name", sorted(STRATEGIES.keys() - {"fedcg"}))
+def test_a_strategy_that_needs_single_ballots_refuses(name):
+    with pytest.raises(InputError, match="compares single ballots"):
+        make_strategy(name, secure_aggregation=True)
+
+
+def test_never_falls_back_to_plain_ballots():
+    with pytest.raises(InputError, match="secure aggregation"):
+        secure().to_legacy()
+    with pytest.raises(InputError, match="secure aggregation"):
+        secure().configure_train(1, None, None, grid_of(make_clients()))
+    with pytest.raises(InputError, match="cannot weigh"):
+        secure(weights=[1, 2, 3])
