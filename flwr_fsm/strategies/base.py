@@ -44,7 +44,7 @@ class SelectionStrategy(Strategy):
         self.options = Options(**options)
         self.listeners: list[Listener] = []
         self.run: Run | None = None
-        self._order: Sequence[int] = ()
+        self._link: GridLink | None = None
         if self.options.secure_aggregation:
             self.check_secure_aggregation()
         if not protocol.done:  # Refuse now what could not be sent later.
@@ -105,6 +105,7 @@ class SelectionStrategy(Strategy):
             If too few sites, or too few valid ballots, remain to give a result.
         """
         run = self.begin(timeout=timeout, order=order)
+        self._link = link = GridLink(grid, run.options.timeout, order)
         self.summary()
         arrays, config = run.arrays(), train_config or ConfigRecord()
         while True:
@@ -113,12 +114,11 @@ class SelectionStrategy(Strategy):
             if run.done or (num_rounds is not None and run.protocol.round >= num_rounds):
                 return self.finish()
             if run.options.secure_aggregation:
-                link = GridLink(grid, run.options.timeout, order)
                 run.hear_mean(*secure_mean(link, run.ask(link), run.needed))
             else:
                 server_round = len(run.history) + 1
                 messages = self.configure_train(server_round, arrays, config, grid)
-                arrays = self.aggregate_train(server_round, self._link.send(messages))[0] or arrays
+                arrays = self.aggregate_train(server_round, link.send(messages))[0] or arrays
 
     def to_legacy(self, evaluate_fn: EvaluateFn | None = None) -> LegacyStrategy:
         """Return this strategy as a `flwr.server.strategy.Strategy`, with the same selection."""
@@ -142,13 +142,14 @@ class SelectionStrategy(Strategy):
             options = dataclasses.replace(options, timeout=timeout)
         if order:
             options = options.for_simulation(len(order))
-        self._order = order
+        self._link = None
         self.run = Run(self.protocol, options, self.listeners)
         return self.run
 
     def finish(self) -> SelectionResult:
         """Log the result of the run, write it to `output`, and return it. `start` calls this."""
         result = self.result
+        self._link = None
         logger.info("Selected after %s rounds: %s", result.rounds, result.selection)
         if self.options.output is not None:
             result.save(path := Path(self.options.output).expanduser().absolute())
@@ -162,7 +163,8 @@ class SelectionStrategy(Strategy):
         run = self.run or self.begin()
         if run.options.secure_aggregation:
             raise InputError("secure aggregation runs only under the strategy's own start(grid)")
-        self._link = GridLink(grid, run.options.timeout, self._order)
+        if self._link is None or self._link.grid is not grid:
+            self._link = GridLink(grid, run.options.timeout)
         if run.done:
             return []
         messages = self._link.messages(run.ask(self._link))
@@ -175,7 +177,7 @@ class SelectionStrategy(Strategy):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
         """Count the valid ballots. Return the selection as it stands, and the round's tallies."""
-        if self.run is None or self.run.done:
+        if self.run is None or self._link is None or self.run.done:
             return None, None
         entry = self.run.hear(self._link.answers(replies))
         return self.run.arrays(), MetricRecord(entry.tallies())

@@ -18,15 +18,12 @@ from flwr.server.strategy import Strategy
 
 from flwr_fsm import wire
 from flwr_fsm.errors import InputError
-from flwr_fsm.strategies.links import NO_REPLY, SILENCE, Call, Link
+from flwr_fsm.strategies.links import MAX_THREADS, NO_REPLY, SILENCE, Call, Link
 from flwr_fsm.strategies.result import SelectionResult
 from flwr_fsm.strategies.run import EvaluateFn
 
 if TYPE_CHECKING:
     from flwr_fsm.strategies.base import SelectionStrategy
-
-_MAX_THREADS = 1024
-"""The legacy API waits for each site in a thread, and by default has only a few."""
 
 
 class LegacyStrategy(Strategy):
@@ -57,7 +54,7 @@ class LegacyStrategy(Strategy):
     def components(self) -> ServerAppComponents:
         """Return what a `server_fn` returns, with enough rounds and a thread for every site."""
         server = Server(client_manager=SimpleClientManager(), strategy=self)
-        server.set_max_workers(_MAX_THREADS)
+        server.set_max_workers(MAX_THREADS)
         return ServerAppComponents(server=server, config=ServerConfig(self.max_rounds))
 
     def initialize_parameters(self, client_manager: ClientManager) -> Parameters:
@@ -122,7 +119,7 @@ class _ProxyLink(Link):
 
     def exchange(self, call: Call) -> dict[int, wire.Answer]:
         instructions = self.instructions(call)
-        results, failures = fit_clients(instructions, _MAX_THREADS, None, call.server_round)
+        results, failures = fit_clients(instructions, MAX_THREADS, None, call.server_round)
         return self.answers([*results, *failures])
 
     def instructions(self, call: Call) -> list[tuple[ClientProxy, FitIns]]:

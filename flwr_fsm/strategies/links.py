@@ -1,17 +1,22 @@
 """How a run reaches its sites, whichever Flower API carries the messages."""
 
+import itertools
 import time
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from flwr.app import Message, MessageType
+from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
 from flwr_fsm import wire
 
 SILENCE = wire.Failure("timeout", "no reply before the deadline")
 NO_REPLY = wire.Failure("error", "no reply")
+MAX_THREADS = 1024
+"""The most sites that are waited for at once, where each needs a thread."""
 
 
 class Call(NamedTuple):
@@ -47,6 +52,7 @@ class GridLink(Link):
         self._order = order
         self._positions = {node: position for position, node in enumerate(order)}
         self._asked: list[int] = []
+        self._one_by_one = False
         self._deadline = time.monotonic() + timeout
 
     def known_as(self, node_id: int) -> int:
@@ -77,8 +83,21 @@ class GridLink(Link):
         ]
 
     def send(self, messages: Iterable[Message]) -> Iterable[Message]:
+        """Return the replies that arrive in time.
+
+        Flower raises on a reply that it cannot deserialize, and loses the others of its batch.
+        From then on each site gets a call of its own, so that such a reply costs only its sender.
+        """
+        messages = list(messages)
+        if not self._one_by_one:
+            self._deadline = time.monotonic() + self.timeout
+            if (replies := self._send_batch(messages)) is not None:
+                return replies
+            self._one_by_one = True
+            messages = list(map(_renewed, messages))
         self._deadline = time.monotonic() + self.timeout
-        return self.grid.send_and_receive(list(messages), timeout=self.timeout)
+        with ThreadPoolExecutor(MAX_THREADS) as pool:
+            return list(itertools.chain.from_iterable(pool.map(self._send_alone, messages)))
 
     def answers(self, replies: Iterable[Message]) -> dict[int, wire.Answer]:
         """Match `replies` to the last `messages`. The SuperLink's own notices match none."""
@@ -93,6 +112,27 @@ class GridLink(Link):
     def absence(self) -> wire.Failure:
         """Return the failure of a site that has not answered the last messages."""
         return SILENCE if time.monotonic() >= self._deadline else NO_REPLY
+
+    def _send_alone(self, message: Message) -> list[Message]:
+        replies = self._send_batch([message])
+        return [Message(RecordDict(), reply_to=message)] if replies is None else replies
+
+    def _send_batch(self, messages: list[Message]) -> list[Message] | None:
+        try:
+            return list(self.grid.send_and_receive(messages, timeout=self.timeout))
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            if any(frame.name == "inflate_object_from_contents" for frame in frames):
+                return None
+            raise
+
+
+def _renewed(message: Message) -> Message:
+    """Return a copy that the SuperLink will take for a new message."""
+    old = message.metadata
+    return Message(
+        message.content, old.dst_node_id, old.message_type, ttl=old.ttl, group_id=old.group_id
+    )
 
 
 def wait_for_nodes(link: Link, count: int, seconds: float) -> Collection[int]:

@@ -6,6 +6,8 @@ import pickle
 import numpy as np
 import pytest
 from flwr.app import Array, ConfigRecord, MetricRecord
+from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects
+from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 
 from tests.federation import (
     FAMILIES,
@@ -144,6 +146,20 @@ def test_two_replies_count_as_none(silent):
         return [reply] * (2 if position == 2 and server_round(request) else 1)
 
     assert trail(start(name, Federation(make_clients(), twice))) == trail(expected)
+
+
+def test_a_reply_that_flower_cannot_deserialize_costs_only_its_sender(silent):
+    name, expected = silent
+
+    def through_the_network(position, request, reply):
+        if position == 2 and server_round(request):
+            reply.content["fitres.parameters"]["0"].shape = ("many",)
+        objects = {key: part.deflate() for key, part in get_all_nested_objects(reply).items()}
+        return [inflate_object_from_contents(reply.object_id, objects)]
+
+    result = start(name, Federation(make_clients(), through_the_network))
+    assert trail(result) == trail(expected)
+    assert result.sites[2].invalid == result.rounds
 
 
 def test_reply_from_a_site_that_was_not_asked_is_ignored():

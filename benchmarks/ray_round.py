@@ -1,0 +1,58 @@
+"""A RobustFSM round on Ray at the paper's size, taking turns with a no-op round on the same nodes.
+
+python benchmarks/ray_round.py
+"""
+
+import time
+
+import numpy as np
+from flwr.app import Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from flwr_fsm import FacilityLocation, HonestClient, RobustFSM
+from flwr_fsm.clients import answer
+from flwr_fsm.experiment.engines import run_app
+
+CLIENTS, RECORDS, ITEMS, RANK, ROUNDS, WARM_UP = 60, 1000, 500, 10, 30, 3
+
+
+def make_app():
+    rng, app = np.random.default_rng(0), ClientApp()
+    matrices = [rng.random((RECORDS, ITEMS), dtype=np.float32) for _ in range(CLIENTS)]
+    clients = [HonestClient(FacilityLocation(matrix)) for matrix in matrices]
+
+    @app.train()
+    def vote(message, context):
+        return answer(message, context, lambda _: clients[context.node_config["partition-id"]])
+
+    @app.query()
+    def do_nothing(message, context):
+        return Message(RecordDict(), reply_to=message)
+
+    return app
+
+
+def take_turns(grid, nodes):
+    """Return the times at which each no-op round began and ended."""
+    marks = []
+
+    def no_op_round(server_round, arrays):
+        marks.append(time.perf_counter())
+        grid.send_and_receive([Message(RecordDict(), node, "query") for node in nodes])
+        marks.append(time.perf_counter())
+
+    result = RobustFSM(ITEMS, RANK, rounds=ROUNDS).start(grid, evaluate_fn=no_op_round, order=nodes)
+    assert all(entry.valid == CLIENTS for entry in result.history)
+    return marks
+
+
+def main():
+    spans = np.diff(run_app(take_turns, make_app(), CLIENTS, "ray"))[2 * WARM_UP :]
+    no_op, ours = spans[::2].mean(), spans[1::2].mean()
+    print(f"seconds a round on Ray: {CLIENTS} nodes × {RECORDS:,} records, {ITEMS} items; mean")
+    print(f"no-op app  {no_op:6.3f}")
+    print(f"RobustFSM  {ours:6.3f}  {ours / no_op:.2f}× the no-op")
+
+
+if __name__ == "__main__":
+    main()
