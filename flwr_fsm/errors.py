@@ -1,5 +1,8 @@
 """The errors that flwr-fsm raises on purpose. The commands print them without a traceback."""
 
+import difflib
+from collections.abc import Collection
+
 
 class FsmError(Exception):
     """Base of every error below."""
@@ -15,3 +18,12 @@ class QuorumError(FsmError, RuntimeError):
 
 class MissingExtraError(FsmError, ImportError):
     """An optional dependency is not installed. The message gives the command that installs it."""
+
+
+def check_word(kind: str, word: object, words: Collection[str]) -> str:
+    """Return `word` if it is one of `words`. Otherwise refuse it, and suggest the nearest."""
+    if isinstance(word, str) and word in words:
+        return word
+    nearest = difflib.get_close_matches(str(word), words, n=1)
+    hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+    raise InputError(f"unknown {kind} {word!r}. {hint}Choose from: {', '.join(words) or 'none'}")

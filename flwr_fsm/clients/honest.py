@@ -1,5 +1,7 @@
 """The client that answers every request truthfully, from its own objective."""
 
+import zlib
+
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
@@ -7,7 +9,7 @@ from flwr_fsm.clients.base import SelectionClient
 from flwr_fsm.constraints import top
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
-from flwr_fsm.protocols.requests import GradientRequest, RankRequest, Request, VoteRequest
+from flwr_fsm.protocols.requests import ItemRequest, RankRequest, Request, VoteRequest
 
 
 class HonestClient(SelectionClient):
@@ -37,24 +39,25 @@ class HonestClient(SelectionClient):
     def ballot(self, request: Request, rng: np.random.Generator) -> Items:
         return honest_ballot(self.objective, request, rng)
 
+    def default_name(self) -> str:
+        """Return a checksum of the ten favourite items, so that unnamed sites keep one order."""
+        favourites = top(np.asarray(self.objective.gains([])), 10)
+        return f"site-{zlib.crc32(favourites.tobytes()):08x}"
+
 
 def honest_ballot(objective: Objective, request: Request, rng: np.random.Generator) -> Items:
     """Return the truthful answer to `request`."""
     if isinstance(request, VoteRequest):
         return _favourite(objective, request.options, rng)
-    if isinstance(request, GradientRequest):
-        return request.feasible.best(merits(objective, request, rng), rng)
-    gains = merits(objective, request, rng)
-    return top(np.where(request.candidates & (gains > 0), gains, -np.inf), request.max_length, rng)
+    return request.ballot(merits(objective, request, rng), rng)
 
 
-def merits(
-    objective: Objective, request: GradientRequest | RankRequest, rng: np.random.Generator
-) -> Floats:
-    """Return the score by which an honest site orders the items."""
+def merits(objective: Objective, request: ItemRequest, rng: np.random.Generator) -> Floats:
+    """Return the score by which an honest site orders the items: −inf for those it would omit."""
     if isinstance(request, RankRequest):
         gains = np.asarray(objective.gains(request.selection.tolist()))
-        return gains if request.costs is None else gains / np.maximum(request.costs, 1e-300)
+        worth = gains if request.costs is None else gains / request.costs
+        return np.where(gains > 0, worth, -np.inf)
     track = _favourite(objective, request.leaders, rng)[0] if len(request.tracks) > 1 else 0
     x = request.tracks[track]
     return objective.exact_gradient(x) if request.exact else objective.gradient(x, rng)

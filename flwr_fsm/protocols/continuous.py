@@ -1,21 +1,12 @@
 """What FedCG and RobustFSM share: fractional solutions that grow by small steps."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.constraints import FeasibleSets, Matroid, pipage_round
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.protocols.base import Protocol
 from flwr_fsm.protocols.requests import GradientRequest, Request
-
-
-def one_of(setting: str, value: str, choices: Collection[str]) -> str:
-    """Return `value`, or refuse it and list the choices."""
-    if value not in choices:
-        raise InputError(f"{setting} must be one of {', '.join(choices)}, not {value!r}")
-    return value
 
 
 class ContinuousProtocol(Protocol):
@@ -45,8 +36,8 @@ class ContinuousProtocol(Protocol):
             raise InputError(f"step_size must be above 0 and at most 1, not {step_size}")
         self.rounds = rounds
         self.step_size = 1 / rounds if step_size is None else step_size
-        self.rounding = one_of("rounding", rounding, ("top", "pipage"))
-        self.gradient = one_of("gradient", gradient, ("sampled", "exact"))
+        self.rounding = check_word("rounding", rounding, ("top", "pipage"))
+        self.gradient = check_word("gradient", gradient, ("sampled", "exact"))
         if rounding == "pipage" and feasible.costs is not None:
             raise InputError("pipage rounding can overspend a budget: use rounding='top'")
         self.state["tracks"] = np.zeros((num_tracks, feasible.num_items))

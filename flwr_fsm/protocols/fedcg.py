@@ -6,11 +6,11 @@ import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.constraints import FeasibleSets
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.protocols.aggregators import AGGREGATORS
 from flwr_fsm.protocols.ballots import ballot_matrix
 from flwr_fsm.protocols.base import Ballots
-from flwr_fsm.protocols.continuous import ContinuousProtocol, one_of
+from flwr_fsm.protocols.continuous import ContinuousProtocol
 
 
 class ContinuousGreedy(ContinuousProtocol):
@@ -45,7 +45,7 @@ class ContinuousGreedy(ContinuousProtocol):
         )
         if not 0 <= assumed_malicious < 0.5:
             raise InputError(f"assumed_malicious must be in [0, 0.5), not {assumed_malicious}")
-        self.aggregator = one_of("aggregator", aggregator, AGGREGATORS)
+        self.aggregator = check_word("aggregator", aggregator, AGGREGATORS)
         self.assumed_malicious = assumed_malicious
         self.needs_single_ballots = aggregator != "mean"
 

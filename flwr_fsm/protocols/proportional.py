@@ -38,7 +38,9 @@ class Election(Protocol):
         served = np.pad(self.state["served"], (0, len(weights) - len(self.state["served"])))
         scores = np.where(self.feasible.addable(self.selection), 0.0, -np.inf)
         for voter, ballot in ballots.items():
-            scores[ballot] += np.linspace(1, 0.5, len(ballot)) * weights[voter] / (1 + served[voter])
+            scores[ballot] += (
+                np.linspace(1, 0.5, len(ballot)) * weights[voter] / (1 + served[voter])
+            )
         winner = top(scores, 1, self._rng("ties"))
         served[[voter for voter, ballot in ballots.items() if winner[0] in ballot]] += 1
         self.state |= {"seats": np.append(self.selection, winner), "served": served}

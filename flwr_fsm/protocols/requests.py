@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items, Mask
-from flwr_fsm.constraints import FeasibleSets
+from flwr_fsm.constraints import FeasibleSets, top
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,10 @@ class GradientRequest:
     def leaders(self) -> tuple[Items, ...]:
         """The top feasible set of each track."""
         return tuple(self.feasible.best(track) for track in self.tracks)
+
+    def ballot(self, scores: Floats, rng: np.random.Generator) -> Items:
+        """Return the valid ballot that follows `scores`. It omits items that score −inf."""
+        return self.feasible.best(scores, rng)
 
     def accepts(self, ballot: Items) -> bool:
         return self.feasible.allows(ballot)
@@ -64,6 +68,15 @@ class RankRequest:
     costs: Floats | None = None
     """Under a budget, each item's cost: candidates are then ranked by gain per cost."""
 
+    @cached_property
+    def is_review(self) -> bool:
+        """Whether the candidates are so few that a ballot can rank them all."""
+        return bool(np.count_nonzero(self.candidates) <= self.max_length)
+
+    def ballot(self, scores: Floats, rng: np.random.Generator) -> Items:
+        """Return the valid ballot that follows `scores`. It omits items that score −inf."""
+        return top(np.where(self.candidates, scores, -np.inf), self.max_length, rng)
+
     def accepts(self, ballot: Items) -> bool:
         listed = ballot.tolist()
         return (
@@ -73,4 +86,7 @@ class RankRequest:
         )
 
 
-Request: TypeAlias = GradientRequest | VoteRequest | RankRequest
+ItemRequest: TypeAlias = GradientRequest | RankRequest
+"""A request whose ballot names items."""
+
+Request: TypeAlias = ItemRequest | VoteRequest

@@ -7,10 +7,10 @@ import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.constraints import FeasibleSets, top
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.protocols.ballots import ballot_matrix
 from flwr_fsm.protocols.base import Ballots
-from flwr_fsm.protocols.continuous import ContinuousProtocol, one_of
+from flwr_fsm.protocols.continuous import ContinuousProtocol
 from flwr_fsm.protocols.coresets import coreset as find_coreset
 from flwr_fsm.protocols.requests import Request, VoteRequest
 
@@ -33,7 +33,7 @@ class CoresetGreedy(ContinuousProtocol):
         rounding: str = "top",
         gradient: str = "sampled",
     ) -> None:
-        self.tracks = TRACKS[one_of("coreset", coreset, TRACKS)]
+        self.tracks = TRACKS[check_word("coreset", coreset, TRACKS)]
         super().__init__(
             feasible,
             len(self.tracks),

@@ -1,0 +1,27 @@
+"""The `flwr-fsm` program."""
+
+import sys
+
+import typer
+
+from flwr_fsm.cli import select, simulate, sweep, value
+from flwr_fsm.errors import FsmError
+
+app = typer.Typer(
+    help="Federated submodular maximization on Flower.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("simulate")(simulate.command)
+app.command("select")(select.command)
+app.command("sweep")(sweep.command)
+app.command("value")(value.command)
+
+
+def main() -> None:
+    """Run a command, and turn an expected failure into one message and exit status 1."""
+    try:
+        app()
+    except (FsmError, OSError) as error:
+        sys.exit(f"error: {error}")

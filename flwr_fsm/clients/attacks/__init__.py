@@ -1,0 +1,44 @@
+"""Attackers, as `NumPyClient` subclasses. Each works against every strategy."""
+
+from functools import partial
+
+from flwr_fsm.clients.attacks import combined, poison
+from flwr_fsm.clients.attacks.coalition import Attack, Attacker, Coalition
+from flwr_fsm.clients.attacks.include import IncludeAttacker, Plan
+from flwr_fsm.clients.attacks.poison import PoisonAttacker
+from flwr_fsm.clients.attacks.untargeted import ExcludeAttacker, RandomAttacker, ReverseAttacker
+
+_include = partial(partial, IncludeAttacker.members)
+
+ATTACKS: dict[str, Attack] = {
+    "random": RandomAttacker.members,
+    "reverse": ReverseAttacker.members,
+    "include": _include(targets="moving"),
+    "include-fixed": _include(),
+    "exclude": ExcludeAttacker.members,
+    "near-include": _include(share=0.9, filler="random"),
+    "camouflage": _include(share=0.5, filler="pooled"),
+    "mimic": _include(share=0.5, filler="own"),
+    "stealth": _include(share=0, filler="own"),
+    "blocs": _include(blocs=3),
+    "poison-outliers": poison.outliers,
+    "poison-cluster": poison.cluster,
+    "poison-clone": poison.clone,
+}
+"""Every attack by name. Each takes a `Coalition` and gives one client for each member."""
+
+ATTACKS["mixed"] = partial(combined.mixed, repertoire=tuple(ATTACKS.values()))
+ATTACKS["adaptive"] = partial(combined.adaptive, repertoire=tuple(ATTACKS.values()))
+
+__all__ = [
+    "ATTACKS",
+    "Attack",
+    "Attacker",
+    "Coalition",
+    "ExcludeAttacker",
+    "IncludeAttacker",
+    "Plan",
+    "PoisonAttacker",
+    "RandomAttacker",
+    "ReverseAttacker",
+]
