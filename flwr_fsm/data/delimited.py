@@ -1,0 +1,123 @@
+"""CSV and TSV files. Cells stay text until a column is used, so that ids keep their zeros."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.data.dialect import Dialect, sniff
+from flwr_fsm.data.table import Column, Table
+from flwr_fsm.errors import InputError
+
+SAMPLE_LINES = 200
+SAMPLE_CHARACTERS = 1 << 20
+BLOCK_BYTES = 1 << 24
+
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
+
+
+class TextColumn(Column):
+    def __init__(self, name: str, cells: pa.ChunkedArray, *, numeric: bool, decimal: str) -> None:
+        super().__init__(name, numeric=numeric)
+        self._cells = cells
+        self._decimal = decimal
+
+    def text(self, rows: slice = slice(None)) -> list[str]:
+        return [cell.strip() for cell in self._cells[rows].to_pylist()]
+
+    def numbers(self) -> Floats:
+        cells = self._cells
+        if self._decimal == ",":
+            # A point is then a thousands separator or a slip, and must not parse.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        try:
+            values = cells.cast(pa.float64())
+        except pa.ArrowInvalid:
+            cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+            for written, meant in (("−", "-"), ("true", "1"), ("false", "0")):
+                cells = pc.replace_substring(cells, written, meant)
+            valid = pc.match_substring_regex(cells, _NUMBER)
+            values = pc.if_else(valid, cells, "nan").cast(pa.float64())
+        return np.asarray(values)
+
+
+def read_delimited(path: Path, header: bool | None, expected: Collection[str]) -> Table:
+    """Read a UTF-8 text file, which may be compressed."""
+    try:
+        dialect = sniff(str(path), _first_lines(path), header, expected)
+        cells, row_numbers = _read_cells(path, dialect)
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path}: this is not UTF-8 text. Save it as "CSV UTF-8"') from error
+    except (pa.ArrowInvalid, csv.Error) as error:
+        raise InputError(f"{path}: cannot be read as UTF-8 CSV ({error})") from error
+
+    names = dialect.names or [f"col{place + 1}" for place in range(cells.num_columns)]
+    columns = tuple(
+        TextColumn(name, column, numeric=numeric, decimal=dialect.decimal)
+        for name, column, numeric in zip(names, cells.columns, dialect.numeric, strict=True)
+        if numeric or (name and dialect.names) or pc.any(pc.not_equal(column, "")).as_py()
+    )
+    named = dialect.names is not None
+    table = Table(str(path), cells.num_rows, columns, named, row_numbers=row_numbers)
+    if table.num_rows > 1 and _SUMMARY.fullmatch(last := columns[0].text(slice(-1, None))[0]):
+        raise InputError(f"{table.where(-1)}: {last!r} looks like a summary row. Delete it")
+    return table
+
+
+def _first_lines(path: Path) -> list[str]:
+    with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", newline="") as file:
+        lines = list(islice(file, 30))
+        return lines + file.readlines(SAMPLE_CHARACTERS)[: SAMPLE_LINES - len(lines)]
+
+
+def _read_cells(path: Path, dialect: Dialect) -> tuple[pa.Table, Items]:
+    """Return the rows that are not blank, and their numbers in the file."""
+    passed_over: list[int] = []
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
+        if row.number <= dialect.skip or not row.text.strip(f" \t`{dialect.delimiter}"):
+            passed_over.append(row.number - 1)
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(place) for place in range(len(dialect.numeric))]
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.input_stream(path),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise InputError(
+            f"{path}, row {ragged[0].number}: it has {ragged[0].actual_columns} cells, "
+            f"but the other rows have {len(names)}"
+        ) from None
+
+    row_numbers = np.delete(np.arange(cells.num_rows + len(passed_over)), passed_over) + 1
+    start = int(np.searchsorted(row_numbers, dialect.skip, side="right"))
+    cells, row_numbers = cells.slice(start), row_numbers[start:]
+    blank = np.ones(cells.num_rows, dtype=bool)
+    for column in cells.columns:
+        blank &= np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(column))) == 0
+        if not blank.any():
+            return cells, row_numbers
+    return cells.filter(~blank), row_numbers[~blank]

@@ -1,0 +1,243 @@
+"""A site's records, lined up with the catalogue, and the objective that they define."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.data import column_names
+from flwr_fsm.data.catalogue import Catalogue, load_catalogue
+from flwr_fsm.data.columns import Layout, assign_roles, matches, unused_note
+from flwr_fsm.data.features import check_rows, dense_features, gather
+from flwr_fsm.data.readers import Source, read_table
+from flwr_fsm.data.table import Column, Matrix, Table, fold, listing
+from flwr_fsm.errors import InputError
+from flwr_fsm.objectives import (
+    Coverage,
+    FacilityLocation,
+    Objective,
+    ProbabilisticCoverage,
+    SaturatedCoverage,
+)
+
+__all__ = [
+    "OBJECTIVES",
+    "Catalogue",
+    "Layout",
+    "Records",
+    "load_catalogue",
+    "load_records",
+    "load_site",
+]
+
+OBJECTIVES: dict[str, Callable[..., Objective]] = {
+    "facility-location": FacilityLocation,
+    "saturated-coverage": SaturatedCoverage,
+    "coverage": Coverage,
+    "probabilistic-coverage": ProbabilisticCoverage,
+}
+"""Each takes records × items, and `weights`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """One site's records, as `load_records` returns them."""
+
+    catalogue: Catalogue
+    table: Table
+    values: Matrix
+    """Records × features, or records × items under the precomputed metric."""
+    weights: Floats | None = None
+    columns: tuple[str, ...] | None = None
+    """The names of the columns in `values`, if the source has names."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.values.shape[0] if self.weights is None else self.weights.sum())
+
+    def take(self, rows: Items) -> "Records":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], weights=weights)
+
+    def objective(
+        self, name: str = "facility-location", labelled: "Records | None" = None
+    ) -> Objective:
+        """Return one of `OBJECTIVES`. With `labelled`, only what a selection adds to it counts."""
+        if name not in OBJECTIVES:
+            raise InputError(f"unknown objective {name!r}; choose from {', '.join(OBJECTIVES)}")
+        if labelled and name != "facility-location":
+            raise InputError(f"already labelled items need facility-location, not {name}")
+        try:
+            return self._objective(name, labelled)
+        except InputError as error:
+            raise InputError(f"{self.table.source}: {error}") from error
+
+    def _objective(self, name: str, labelled: "Records | None") -> Objective:
+        catalogue = self.catalogue
+        if catalogue.metric == "precomputed":
+            return OBJECTIVES[name](self.values, weights=self.weights)
+        features = catalogue.scaled(np.asarray(self.values))
+        if name == "facility-location":
+            known = catalogue.scaled(np.asarray(labelled.values)) if labelled else None
+            return catalogue.kernel.objective(features, self.weights, known)
+        if name != "saturated-coverage":
+            raise InputError(f"{name} needs records × items, with --metric precomputed")
+        return SaturatedCoverage(catalogue.kernel.similarity(features), weights=self.weights)
+
+
+def load_site(
+    source: Source,
+    catalogue: Catalogue,
+    *,
+    objective: str = "facility-location",
+    layout: Layout | None = None,
+    weight_column: str | None = None,
+    model: str | None = None,
+) -> Objective:
+    """Return a site's objective over `catalogue`. See `load_records` for the parameters."""
+    records = load_records(
+        source, catalogue, layout=layout, weight_column=weight_column, model=model
+    )
+    return records.objective(objective)
+
+
+def load_records(
+    source: Source,
+    catalogue: Catalogue,
+    *,
+    layout: Layout | None = None,
+    weight_column: str | None = None,
+    model: str | None = None,
+    name: str = "site",
+) -> Records:
+    """Read a site's file, folder of images, array or data frame.
+
+    Columns are matched to the catalogue's by name where both have names, and else by position.
+
+    Parameters
+    ----------
+    layout
+        Which columns are what. A catalogue cannot ask for a column that this rules out.
+    weight_column
+        How much each record counts. By default `weights` or `sample_weight`, if there is one.
+    model
+        The timm model that embeds images. It must be the catalogue's: a catalogue that came from
+        a server does not get to choose what a site downloads and runs.
+    name
+        What messages call a source that is not a path.
+    """
+    layout = layout or Layout()
+    precomputed = catalogue.metric == "precomputed"
+    expected = catalogue.positions if precomputed else catalogue.columns or ()
+    table = (
+        source
+        if isinstance(source, Table)
+        else read_table(source, name, header=layout.header, expected=expected)
+    )
+
+    found = [each.name for each in table.columns if column_names.is_weight(each.name)]
+    found = [
+        each for each in found if each not in expected and not matches(each, layout.ignore_columns)
+    ]
+    weight_column = weight_column or next(iter(found), None)
+    weights = None
+    notes = []
+    if weight_column:
+        weights = table.amounts(weight_column)
+        if not weights.any():
+            raise InputError(f"{table.source}: every weight in column {weight_column!r} is 0")
+        layout = replace(layout, ignore_columns=(*layout.ignore_columns, weight_column))
+        notes.append(f"{table.source}: records are weighted by {weight_column!r}")
+
+    values: Matrix
+    columns: list[Column] = []
+    if table.images:
+        values = _embed(table, catalogue, model)
+    else:
+        columns = (_item_columns if precomputed else _feature_columns)(table, catalogue, layout)
+        values = (gather if precomputed else dense_features)(table, columns)
+        spare = [
+            each for each in table.columns if not each.numeric or column_names.identifies(each.name)
+        ]
+        notes += unused_note(table, [*columns, *spare], layout)
+    _check_width(table, catalogue, values.shape[1])
+    check_rows(table, values, catalogue.metric)
+    names = tuple(each.name for each in columns) if table.named and table.matrix is None else None
+    return Records(catalogue, table, values, weights, names or None, tuple(notes))
+
+
+def _embed(table: Table, catalogue: Catalogue, model: str | None) -> Floats:
+    from flwr_fsm.data.image_files import DEFAULT_MODEL, embed_files
+
+    if catalogue.embedding is None:
+        raise InputError(f"{table.source}: these are images, but the catalogue's items are not")
+    if (model := model or DEFAULT_MODEL) != catalogue.embedding.model:
+        raise InputError(
+            f"{table.source}: the catalogue was embedded with {catalogue.embedding.model!r}, "
+            f"but this site's model is {model!r}"
+        )
+    return embed_files(table.images, model, catalogue.embedding.side)
+
+
+def _feature_columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]:
+    if catalogue.columns is None or not table.named or table.matrix is not None:
+        if table.matrix is not None or not table.named:
+            layout = _by_position(layout, table, catalogue.features.shape[1])
+        return assign_roles(table, layout).features
+    return _named(table, catalogue.columns, layout, "feature")
+
+
+def _by_position(layout: Layout, table: Table, width: int) -> Layout:
+    """Names that were meant for the catalogue's header say nothing about a file without one."""
+    positional = [each for each in layout.feature_columns if fold(each).startswith(("col", "*"))]
+    # The catalogue has settled what the features are, and there is no column to spare.
+    present = (
+        sum(each.numeric for each in table.columns)
+        if table.matrix is None
+        else table.matrix.shape[1]
+    )
+    return replace(layout, feature_columns=positional or (["*"] if present == width else []))
+
+
+def _item_columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]:
+    """A header must hold the catalogue's ids, if it has any."""
+    if table.named and table.matrix is None:
+        return _named(table, list(catalogue.positions), layout, "item")
+    layout = replace(layout, feature_columns=())
+    return assign_roles(table, _by_position(layout, table, catalogue.num_items)).features
+
+
+def _named(table: Table, names: Sequence[str], layout: Layout, what: str) -> list[Column]:
+    for name in names if layout.feature_columns or layout.ignore_columns else ():
+        if matches(name, layout.ignore_columns) or not matches(name, layout.feature_columns or "*"):
+            raise InputError(f"{table.source}: the catalogue needs {name!r}, which is ruled out")
+    found = [table.find(name) for name in names]
+    if missing := [name for name, column in zip(names, found, strict=True) if column is None]:
+        advice = (
+            "If only the catalogue should have it, pass --ignore-columns"
+            if what == "feature"
+            else "The catalogue has no features, so a site needs a column for each item's id"
+        )
+        raise InputError(
+            f"{table.source}: there is no column for the catalogue's {what} {listing(missing)}. "
+            f"It has {listing([each.name for each in table.columns])}. {advice}"
+        )
+    return [column for column in found if column]
+
+
+def _check_width(table: Table, catalogue: Catalogue, width: int) -> None:
+    precomputed = catalogue.metric == "precomputed"
+    needed = catalogue.num_items if precomputed else catalogue.features.shape[1]
+    if width == needed:
+        return
+    advice = ""
+    if not precomputed and width == catalogue.num_items:
+        advice = ". If these are similarities to the items, pass --metric precomputed"
+    elif table.num_rows == needed:
+        advice = ". Is it transposed? Each row must be one record"
+    raise InputError(
+        f"{table.where(0)}: the rows have {width:,} numbers, but the catalogue has {needed:,} "
+        f"{'items' if precomputed else 'features'}{advice}"
+    )

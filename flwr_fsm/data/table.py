@@ -1,0 +1,151 @@
+"""What every reader returns: rows, with columns that can be read as text or as numbers."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.errors import InputError
+
+Id: TypeAlias = int | str
+Matrix: TypeAlias = "NDArray[Any] | sparse.csr_array[Any]"
+
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+
+
+def fold(name: str) -> str:
+    """Return the form in which column names are compared."""
+    return " ".join(name.casefold().split())
+
+
+def listing(names: Sequence[object], limit: int = 6) -> str:
+    """Return the first few names, for a message."""
+    shown = ", ".join(map(repr, names[:limit]))
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+class Column(ABC):
+    """One column. It is `numeric` if it is meant to hold numbers, though some cells may not."""
+
+    def __init__(self, name: str, *, numeric: bool) -> None:
+        self.name = name
+        self.numeric = numeric
+
+    @abstractmethod
+    def text(self, rows: slice = slice(None)) -> list[str]:
+        """Return cells as written, and "" for a missing one."""
+
+    @abstractmethod
+    def numbers(self) -> Floats:
+        """Return the cells as numbers, and NaN for those that are not."""
+
+    def labels(self) -> list[Id]:
+        """Return the cells as integers if that loses nothing, and otherwise as text."""
+        cells = self.text()
+        if all(map(_PLAIN_INTEGER.fullmatch, cells)):
+            return [int(cell) for cell in cells]
+        return list(cells)
+
+
+class ArrayColumn(Column):
+    """A column of an array or a data frame. Text is an array of str, with "" for missing."""
+
+    def __init__(self, name: str, values: NDArray[Any]) -> None:
+        super().__init__(name, numeric=values.dtype.kind in "biuf")
+        self._values = values
+
+    def text(self, rows: slice = slice(None)) -> list[str]:
+        cells = self._values[rows].tolist()
+        if self._values.dtype.kind == "f":
+            return ["" if np.isnan(cell) else str(cell).removesuffix(".0") for cell in cells]
+        return [cell.decode() if isinstance(cell, bytes) else str(cell) for cell in cells]
+
+    def numbers(self) -> Floats:
+        if not self.numeric:
+            return np.full(len(self._values), np.nan)
+        return self._values if self._values.dtype.kind == "f" else self._values.astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The contents of one file, folder, array or data frame."""
+
+    source: str
+    """What messages call it."""
+    num_rows: int
+    columns: tuple[Column, ...] = ()
+    named: bool = True
+    """False if the file has no header, so that the columns are called col1, col2, ..."""
+    matrix: "Matrix | None" = None
+    """Features that came as one block. The `columns` then only describe the rows."""
+    images: tuple[Path, ...] = ()
+    """One file a row, for an image folder."""
+    row_numbers: Items | None = None
+    """For a text file, each row's number as a spreadsheet shows it."""
+
+    def where(self, row: int) -> str:
+        """Name the file and the row, for a message."""
+        if self.images:
+            return str(self.images[row])
+        if self.row_numbers is None:
+            return f"{self.source}, row {row} (counting from 0)"
+        return f"{self.source}, row {self.row_numbers[row]}"
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Column]]:
+        groups: dict[str, list[Column]] = {}
+        for column in self.columns:
+            groups.setdefault(fold(column.name), []).append(column)
+        return groups
+
+    def find(self, name: str) -> Column | None:
+        """Return the column of this name, in any letter case."""
+        alike = self._by_name.get(fold(name), [])
+        found = [each for each in alike if each.name == name] or alike
+        if len(found) > 1:
+            raise InputError(f"{self.source}: {len(found)} columns are called {name!r}")
+        return found[0] if found else None
+
+    def column(self, name: str) -> Column:
+        """Return the column of this name, which must exist."""
+        if (found := self.find(name)) is None:
+            names = listing([each.name for each in self.columns], 12) or "no named columns"
+            raise InputError(f"{self.source}: there is no column {name!r}. It has {names}")
+        return found
+
+    def numbers(self, column: Column) -> Floats:
+        """Return a column's numbers, which must all be finite."""
+        values = column.numbers()
+        if (bad := np.flatnonzero(~np.isfinite(values))).size:
+            row = int(bad[0])
+            (cell,) = column.text(slice(row, row + 1))
+            cause = f"{cell!r} is not a finite number" if cell else "the value is missing (NaN)"
+            if re.fullmatch(r"-?\d+([.,'\s]\d+)+", cell):
+                cause += ". Save the file with one kind of decimal mark and no thousands separator"
+            more = f" (the first of {bad.size:,} such rows)" if bad.size > 1 else ""
+            raise InputError(f"{self.where(row)}, column {column.name!r}: {cause}{more}")
+        return values
+
+    def labels(self, column: Column) -> list[Id]:
+        """Return a column's labels, of which none may be missing."""
+        labels = column.labels()
+        if "" in labels:
+            where = self.where(labels.index(""))
+            raise InputError(f"{where}, column {column.name!r}: the value is missing")
+        return labels
+
+    def amounts(self, name: str) -> Floats:
+        """Return the weights, costs or scores in a column, of which none may be negative."""
+        values = self.numbers(self.column(name))
+        if values.min() < 0:
+            row = int(np.argmax(values < 0))
+            raise InputError(f"{self.where(row)}, column {name!r}: {values[row]:g} is negative")
+        return values
