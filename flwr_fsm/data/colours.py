@@ -1,6 +1,5 @@
 """The bag-of-colours signature of an image (Wengert, Douze and Jégou, 2011)."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -8,6 +7,7 @@ from rich.console import Console
 from rich.progress import track
 
 from flwr_fsm.data.embedding import Pixels
+from flwr_fsm.objectives.compiled import kernel
 
 PALETTE_SIZE = 64
 PALETTE_SAMPLE = 50_000
@@ -35,7 +35,7 @@ def bag_of_colours(images: Pixels, palette_size: int = PALETTE_SIZE) -> NDArray[
     return np.asarray(signatures / signatures.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+@kernel
 def overlap(left: NDArray[np.float32], right: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return 1 − half the L1 distance between each pair of rows, which must each sum to 1."""
     columns = np.ascontiguousarray(right.T)

@@ -89,7 +89,7 @@ def _decode(files: list[Path]) -> Pixels:
             with Image.open(file) as image:
                 if image.size != (32, 32):
                     raise InputError(f"{file} is {image.width} × {image.height}, not 32 × 32")
-                images[row] = image.convert("RGB")
+                images[row] = np.asarray(image.convert("RGB"))
         except (OSError, Image.DecompressionBombError) as error:
             raise InputError(f"{file} is not a readable image ({error})") from error
     return images

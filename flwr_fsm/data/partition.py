@@ -61,4 +61,4 @@ def sample_catalogue(
 
 def _apportion(total: int, shares: Sequence[float]) -> Items:
     ends = np.rint(np.cumsum(shares) * (total / sum(shares))).astype(np.int64)
-    return np.diff(ends, prepend=0)
+    return np.asarray(np.diff(ends, prepend=0))

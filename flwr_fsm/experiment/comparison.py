@@ -1,0 +1,79 @@
+"""A few runs on one problem, side by side."""
+
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+from flwr_fsm.data.datasets import Dataset
+from flwr_fsm.experiment.cell import Cell
+from flwr_fsm.experiment.problem import build_problem, load_dataset, settle
+from flwr_fsm.experiment.run import Run, run_cell
+from flwr_fsm.storage import atomic_write
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Runs that differ only in their strategy and attack."""
+
+    dataset: Dataset
+    runs: dict[Cell, Run]
+    reference: Run
+    """FedCG with no attack."""
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return each run's settings, selection and measures, as JSON values."""
+        records = []
+        for cell, run in self.runs.items():
+            measures = run.measures(self.reference).items()
+            records.append(
+                {"selection": run.selection, "dataset_rows": run.rows}
+                | {name: None if math.isnan(value) else value for name, value in measures}
+                | {**cell.settings(), "attackers": cell.attackers}
+            )
+        return records
+
+    def save_picture(self, path: Path) -> None:
+        """Draw the images that each run chose."""
+        from flwr_fsm.experiment.picture import draw_selections
+
+        assert self.dataset.images is not None
+        selections = {}
+        for cell, run in self.runs.items():
+            attack = cell.attack.label if cell.attackers else "no attack"
+            quality = run.measures(self.reference)["quality"]
+            selections[f"{cell.strategy.label}, {attack}\nquality {quality:z.2f}"] = run.rows
+        title = f"The images that each run chose from {cell.dataset.label}"
+        buffer = io.BytesIO()
+        draw_selections(self.dataset.images, selections, (), title).savefig(buffer, dpi=130)
+        with atomic_write(path) as file:
+            file.write(buffer.getvalue())
+
+
+def compare(cells: Sequence[Cell], data_dir: Path | None, engine: str = "local") -> Comparison:
+    """Run `cells`, which must share one problem, and show their progress."""
+    choice, dataset = load_dataset(cells[0].dataset, data_dir)
+    cells = list(dict.fromkeys(settle(cell, choice, dataset).canonical() for cell in cells))
+    reference, runs = cells[0].paper_reference(), {}
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True)) as progress:
+
+        def show(task: TaskID, done: int, most: int) -> None:
+            progress.update(task, completed=done, total=max(most, done + 1))
+
+        task = progress.add_task(f"Dealing out {choice.label}", total=None)
+        problem = build_problem(dataset, cells if reference in cells else [*cells, reference])
+        progress.update(task, completed=1, total=1)
+        for cell in dict.fromkeys([*cells, reference]):
+            label = f"{cell.strategy.label}, {cell.attack.label if cell.attackers else 'no attack'}"
+            asked = cell in cells
+            task = progress.add_task(label if asked else f"{label} (for paper quality)")
+            runs[cell] = run_cell(cell, problem, engine if asked else "local", partial(show, task))
+            progress.update(task, completed=1, total=1)
+    return Comparison(dataset, {cell: runs[cell] for cell in cells}, runs[reference])
