@@ -4,9 +4,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -14,6 +16,30 @@ R = TypeVar("R")
 
 _MAX_THREADS = 8
 """The loops wait on memory, so more threads add little."""
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Loads compiled code without starting the compiler, which would cost 0.3 s and 60 MB.
+
+    That is enough for kernels of plain loops, which call nothing in NumPy, BLAS or Python.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return super().load_overload(sig, _Unrefreshed(target_context))
+
+
+class _Unrefreshed:
+    """A Numba context on which `refresh`, the costly step, does nothing."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def refresh(self) -> None:
+        return
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -30,7 +56,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     )
     # Numba caches beside this file, or else in the home folder. With neither writable it raises.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Callable[P, R], compiled)
 
 

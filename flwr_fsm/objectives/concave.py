@@ -16,17 +16,18 @@ from flwr_fsm.objectives.matrix import Block, Matrix, as_matrix
 
 
 class _RowWise(Objective):
-    """Each row of a matrix has a level, which selected items move and which alone fixes gains."""
+    """A sum over the rows of a matrix, each of which sees a selection as one number: a summary."""
 
     def __init__(self, matrix: Matrix, weights: ArrayLike | None, rule: int) -> None:
         self._matrix, self._rule = matrix, rule
         self.num_items = matrix.num_items
         self.weights = as_amounts(weights, "weights", matrix.num_records, default=1)
-        self._last: tuple[frozenset[int], Floats] | None = None
+        self._blank: tuple[Items, Floats] = np.empty(0, np.int64), np.zeros(matrix.num_records)
+        self._last = self._blank
 
-    def _summarise(self, entries: Array) -> Floats:
-        """Reduce the selected items' entries, items × rows, to one number for each row."""
-        return np.asarray(entries.sum(axis=0, dtype=np.float64))
+    def _absorb(self, summary: Floats, entries: Array) -> None:
+        """Add one item's entries to the summary, in place."""
+        summary += entries
 
     def _levels(self, summary: Floats) -> Floats:
         """Return what the kernel's rule needs to know of each row."""
@@ -51,17 +52,30 @@ class _RowWise(Objective):
             kernels.sum_increases(*block, self.weights[first:], levels[first:], self._rule, out)
             return out if few else out[items]
 
-        gains = sum(matrix.map(work, matrix.records, matrix.row_length), np.zeros(len(items)))
+        length = matrix.column_cost(items) if few else matrix.row_length
+        gains = sum(matrix.map(work, matrix.records, length), np.zeros(len(items)))
         inside = np.zeros(self.num_items, dtype=bool)
         inside[selection] = True
         return np.where(inside[items], 0.0, gains)
 
     def _summary(self, selection: Items) -> Floats:
-        chosen, last = frozenset(selection.tolist()), self._last
-        if last is None or last[0] != chosen:
-            summary = self._matrix.fold(np.sort(selection), self._summarise, self._matrix.records)
-            self._last = last = chosen, summary.astype(np.float64, copy=False)
-        return last[1]
+        """Absorb the items in their order, going on from the last call if it began alike."""
+        done, start = self._last
+        if not np.array_equal(done, selection[: len(done)]):
+            done, start = self._blank
+        if len(done) == len(selection):
+            return start
+        items, places = np.unique(selection[len(done) :], return_inverse=True)
+        summary = start.copy()
+
+        def work(records: Items) -> None:
+            entries = self._matrix.columns(records, items)
+            for place in places:
+                self._absorb(summary[records[0] : records[-1] + 1], entries[place])
+
+        list(self._matrix.map(work, self._matrix.records, self._matrix.column_cost(items)))
+        self._last = selection, summary
+        return summary
 
 
 class FeatureBased(_RowWise):
@@ -134,8 +148,11 @@ class ProbabilisticCoverage(_RowWise):
     def __init__(self, probabilities: Any, weights: ArrayLike | None = None) -> None:
         super().__init__(as_matrix(probabilities, "probabilities", 1), weights, kernels.SCALED)
 
-    def _summarise(self, entries: Array) -> Floats:
-        return np.asarray(np.subtract(1, entries, dtype=np.float64).prod(axis=0))
+    def _absorb(self, summary: Floats, entries: Array) -> None:
+        summary += (1 - summary) * entries
+
+    def _levels(self, summary: Floats) -> Floats:
+        return 1 - summary
 
     def _worth(self, summary: Floats) -> Floats:
-        return 1 - summary
+        return summary

@@ -39,7 +39,7 @@ def compare(
     sums: Array,
     out: Array,
 ) -> None:
-    """Set `out` to (1 + cosine) / 2, or to minus the squared or the Manhattan distance.
+    """Set `out` to the cosine within [0, 1], or to minus the squared or the Manhattan distance.
 
     Record i is `(features[i] − centre) · factors[i]`. `panels[p, k]` holds feature k of LANES
     items. `scaled` (GROUP × features) and `sums` (GROUP × LANES · panels) are scratch space.
@@ -72,12 +72,11 @@ def compare(
                 store(sums, at + 5 * stride, s5)
         for r in range(size):
             for e in range(out.shape[1]):
-                entry = -sums[r, e]
+                entry = sums[r, e]
                 if metric == COSINE:
-                    entry = float32(0.5) - float32(0.5) * entry
                     entry = entry if entry > float32(0) else float32(0)
                     entry = entry if entry < float32(1) else float32(1)
-                out[first + r, e] = entry
+                out[first + r, e] = entry if metric == COSINE else -entry
 
 
 @kernel

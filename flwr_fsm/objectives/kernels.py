@@ -48,8 +48,13 @@ def gather(
         else:
             stop = starts[rows[r] + 1]
             for c in range(len(items)):
-                while start < stop and columns[start] < items[c]:
-                    start += 1
+                limit = stop
+                while start < limit:
+                    middle = (start + limit) >> 1
+                    if columns[middle] < items[c]:
+                        start = middle + 1
+                    else:
+                        limit = middle
                 out[c, r] = data[start] if start < stop and columns[start] == items[c] else 0
 
 

@@ -2,6 +2,8 @@
 
 Numba vectorises only the innermost loop, and none that prefetches. These few operations let a
 kernel keep its running sums in registers. LLVM maps them onto whatever vectors the CPU has.
+
+Numba recompiles a kernel only when its own file changes: after an edit here, clear __pycache__.
 """
 
 from collections.abc import Callable

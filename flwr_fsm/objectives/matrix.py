@@ -65,7 +65,7 @@ class Matrix(ABC):
     Attributes
     ----------
     row_length
-        How many numbers are held for each record while a block is read.
+        How many entries a record's row holds, on average.
     """
 
     peak = 1.0
@@ -88,7 +88,10 @@ class Matrix(ABC):
         """Return these entries as items × records. The items are in rising order."""
 
     def map(self, work: Callable[[Items], R], records: Items, length: int) -> Iterator[R]:
-        """Yield `work(part)` for runs of `records`, split alike whatever the number of threads."""
+        """Yield `work(part)` for runs of `records`, each of which costs `length` entries.
+
+        The runs are the same whatever the number of threads.
+        """
         size = max(BLOCK_ENTRIES // length, 1)
         return in_order(work, [records[at : at + size] for at in range(0, len(records), size)])
 
@@ -103,9 +106,13 @@ class Matrix(ABC):
         parts = self.map(work, records, self.row_length)
         return sum(parts, np.zeros(self.num_items))
 
+    def column_cost(self, items: Items) -> int:
+        """Return the length for `map` when only `items` are read: jumping to a row costs too."""
+        return max(len(items), min(self.row_length, 128))
+
     def fold(self, items: Items, fold: Callable[[Array], Array], records: Items) -> Array:
         """Return, for each record, what `fold` makes of its column of `columns`."""
-        length = max(len(items), min(self.row_length, 128))
+        length = self.column_cost(items)
         parts = list(self.map(lambda part: fold(self.columns(part, items)), records, length))
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
 

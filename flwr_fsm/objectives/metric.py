@@ -31,7 +31,7 @@ class Metric:
     """Turns a site's features into similarities to the catalogue's items, from 0 to 1.
 
     ======================  ==============================
-    ``"cosine"``            (1 + cos(a, b)) / 2
+    ``"cosine"``            max(cos(a, b), 0)
     ``"euclidean"``         exp(−‖a − b‖₂² / (2 · scale²))
     ``"manhattan"``         exp(−‖a − b‖₁ / scale)
     ======================  ==============================

@@ -16,7 +16,7 @@ CATALOGUE, RECORDS = RNG.normal(size=(37, 7)), RNG.normal(size=(101, 7))
 
 def test_similarities_follow_their_formulas():
     expected = {
-        ("cosine", None): 1 - cdist(RECORDS, CATALOGUE, "cosine") / 2,
+        ("cosine", None): (1 - cdist(RECORDS, CATALOGUE, "cosine")).clip(0),
         ("euclidean", 3.0): np.exp(-cdist(RECORDS, CATALOGUE, "sqeuclidean") / 18),
         ("manhattan", 3.0): np.exp(-cdist(RECORDS, CATALOGUE, "cityblock") / 3),
     }
@@ -25,8 +25,8 @@ def test_similarities_follow_their_formulas():
 
 
 def test_opposite_vectors_are_least_alike():
-    similarity = Metric([[1, 0], [0, 1], [-1, 0]]).similarity([[5, 0]])
-    assert similarity.tolist() == [[1, 0.5, 0]]
+    similarity = Metric([[1, 0], [3, 4], [-1, 0]]).similarity([[5, 0]])
+    assert similarity[0] == pytest.approx([1, 0.6, 0])
 
 
 @pytest.mark.parametrize("name", METRICS)
