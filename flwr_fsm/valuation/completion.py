@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.constraints.checks import as_count
 from flwr_fsm.errors import InputError
 
 MAX_RANK = 64
@@ -26,10 +27,7 @@ def complete(
     alternating least squares. The matrix should have far fewer rows than columns. `start` is a
     first guess at W; by default, the leading singular vectors with zeros in the gaps.
     """
-    if not 1 <= rank <= MAX_RANK:
-        raise InputError(f"rank must be 1 to {MAX_RANK}, not {rank}")
-    if not 0 < penalty < np.inf:
-        raise InputError(f"penalty must be positive, not {penalty}")
+    check_settings(rank, penalty)
     known = csr_array((values.astype(float), (rows, columns)), shape=shape)
     seen = csr_array((np.ones(len(values)), (rows, columns)), shape=shape)
     known_t, seen_t = known.T.tocsr(), seen.T.tocsr()
@@ -45,6 +43,14 @@ def complete(
         if previous - cost <= 1e-7 * cost:
             break
     return left, right
+
+
+def check_settings(rank: int, penalty: float) -> None:
+    """Raise `InputError` unless `complete` can use them."""
+    if as_count(rank, "rank") > MAX_RANK:
+        raise InputError(f"rank must be at most {MAX_RANK}, not {rank}")
+    if not isinstance(penalty, int | float) or not 0 < penalty < np.inf:
+        raise InputError(f"penalty must be a positive number, not {penalty!r}")
 
 
 def _ridge(known: csr_array, seen: csr_array, other: Floats, penalty: float) -> Floats:

@@ -1,17 +1,20 @@
 """Ways to value a run in which only some clients train in each round."""
 
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from time import monotonic
 
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items, Mask
+from flwr_fsm.constraints.checks import as_count
 from flwr_fsm.errors import InputError
-from flwr_fsm.valuation.completion import complete
+from flwr_fsm.valuation.completion import check_settings, complete
 from flwr_fsm.valuation.evaluators import Evaluator
 from flwr_fsm.valuation.games import Game, GameName
 from flwr_fsm.valuation.history import History, Round
@@ -19,6 +22,8 @@ from flwr_fsm.valuation.prediction import Predictor
 from flwr_fsm.valuation.result import Valuation
 from flwr_fsm.valuation.sampling import distinct_rows, marginals, prefixes
 from flwr_fsm.valuation.shapley import NotFiniteError, ShapleyValues, all_coalitions, exact_values
+
+_SECONDS_PER_LOG = 10
 
 
 class Ledger:
@@ -30,6 +35,7 @@ class Ledger:
         self.variances: dict[int, float] = {}
         self.evaluations = 0
         self.skipped: list[int] = []
+        self._logged = monotonic()
 
     def add(self, clients: Sequence[int], found: ShapleyValues) -> None:
         for client, value, error in zip(clients, found.values, found.stderr, strict=True):
@@ -39,6 +45,11 @@ class Ledger:
 
     def play(self, game: Game, time: int, clients: Sequence[int], updates: Floats) -> Floats | None:
         """Value round `time` and add it, unless a loss is not finite."""
+        if monotonic() - self._logged > _SECONDS_PER_LOG:
+            self._logged = monotonic()
+            logging.getLogger("flwr").info(
+                "Valuing round %d/%d", time + 1, len(self._history.rounds)
+            )
         try:
             found = game.values(time, self._history.rounds[time].model, clients, updates)
         except NotFiniteError:
@@ -93,6 +104,11 @@ class ComFedSV(Estimator):
     penalty: float = 0.01
     permutations: int | None = None
 
+    def __post_init__(self) -> None:
+        check_settings(self.rank, self.penalty)
+        if self.permutations is not None:
+            as_count(self.permutations, "permutations")
+
     def estimate(self, history: History, game: Game, ledger: Ledger) -> None:
         clients = history.rounds[0].clients
         if history.rounds[0].absent or not clients:
@@ -117,7 +133,7 @@ class ComFedSV(Estimator):
         self, history: History, game: Game, ledger: Ledger, coalitions: Mask
     ) -> Floats:
         """Return each column's sum over the rounds, after completion."""
-        entries = []
+        entries: list[tuple[Items, Items, Floats]] = []
         for time, round_ in enumerate(history.rounds):
             columns, utilities = _observe(history, game, round_, coalitions)
             ledger.evaluations += len(columns)
@@ -177,7 +193,7 @@ class Predicted(Estimator):
         played, doubts = {}, []
         for time, round_ in enumerate(history.rounds):
             clients, updates = round_.clients + guests[time], round_.updates
-            doubt = np.zeros(0)
+            doubt: Floats = np.zeros(0)
             if guests[time]:
                 updates = history.allocate(len(clients))
                 updates[: len(round_.clients)] = round_.updates

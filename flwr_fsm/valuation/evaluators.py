@@ -1,26 +1,46 @@
 """How the server scores the model that a coalition would have made.
 
 All of them answer one question: given a model and the clients' updates, what is the loss of
-``model + mix @ updates`` for each row of a matrix of mixes?
+``model + mix @ updates`` for each of many mixes?
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flwr_fsm.arrays import Floats
+from flwr_fsm.arrays import Floats, Mask
 from flwr_fsm.errors import InputError
 from flwr_fsm.valuation.history import Layout, Model
 
-Losses: TypeAlias = Callable[[Floats], Floats]
-"""Takes mixes, coalitions × clients, and returns one loss for each."""
 
+class Mixes(NamedTuple):
+    """In row k, the model moves by ``scales[k]`` × the sum of each member's share × update."""
+
+    members: Mask
+    """Coalitions × clients."""
+    shares: Floats
+    scales: Floats
+
+    def dense(self) -> Floats:
+        """Return the factor of each update, coalitions × clients."""
+        return np.asarray(self.members * self.shares * self.scales[:, None])
+
+    def part(self, start: int, stop: int) -> "Mixes":
+        return Mixes(self.members[start:stop], self.shares, self.scales[start:stop])
+
+    def map(self, score: Callable[["Mixes"], ArrayLike], batch_size: int) -> Floats:
+        """Return the scores of all rows, asked for in batches."""
+        starts = range(0, len(self.members), batch_size)
+        scores = (score(self.part(start, start + batch_size)) for start in starts)
+        return np.concatenate([np.asarray(each, dtype=float).ravel() for each in scores])
+
+
+Losses: TypeAlias = Callable[[Mixes], Floats]
 Gradients: TypeAlias = Callable[[Model], Iterable[Model]]
 
-_CELLS_IN_CACHE = 2**18
 _CELLS_IN_MEMORY = 2**24
 
 
@@ -73,10 +93,12 @@ class BatchLoss(Evaluator):
         return np.array([layout.flatten(zeros | gradient) for gradient in gradients])
 
     def around(self, layout: Layout, model: Floats, updates: Floats) -> Losses:
-        def score(mixes: Floats) -> ArrayLike:
-            return self.loss_fn(layout.unflatten(model + mixes.astype(model.dtype) @ updates))
+        def score(mixes: Mixes) -> ArrayLike:
+            moved = model + mixes.dense().astype(model.dtype) @ updates
+            return self.loss_fn(layout.unflatten(moved))
 
-        return _in_batches(score, min(self.batch_size, _CELLS_IN_MEMORY // model.size))
+        batch_size = max(1, min(self.batch_size, _CELLS_IN_MEMORY // model.size))
+        return lambda mixes: mixes.map(score, batch_size)
 
 
 class Loss(BatchLoss):
@@ -119,6 +141,8 @@ class SoftmaxLoss(Evaluator):
             raise InputError("the validation features hold NaN or infinite values")
 
     def around(self, layout: Layout, model: Floats, updates: Floats) -> Losses:
+        from flwr_fsm.valuation.softmax import cross_entropies  # Numba is slow to import.
+
         logits = self._logits(layout.unflatten(np.vstack([model, updates])))
         return cross_entropies(logits, self.labels)
 
@@ -150,25 +174,6 @@ class SoftmaxLoss(Evaluator):
         return np.asarray(logits)
 
 
-def cross_entropies(logits: Floats, labels: NDArray[np.int64]) -> Losses:
-    """Return the mean loss of ``logits[0] + mix @ logits[1:]``, each classes × records."""
-    # Measured from the true class, a record's loss is log Σ exp(logits).
-    logits = logits - np.take_along_axis(logits, labels[None, None], axis=1)
-    start, moves = logits[0], logits[1:].reshape(len(logits) - 1, logits[0].size)
-
-    def score(mixes: Floats) -> Floats:
-        mixed = (mixes.astype(np.float32) @ moves).reshape(-1, *start.shape)
-        mixed += start
-        with np.errstate(over="ignore"):
-            losses = np.log(np.exp(mixed, out=mixed).sum(axis=1)).mean(axis=1, dtype=float)
-        for row in np.flatnonzero(np.isinf(losses)):
-            steep = start + (mixes[row] @ moves).reshape(start.shape)
-            losses[row] = np.logaddexp.reduce(steep).mean()
-        return np.asarray(losses)
-
-    return _in_batches(score, max(8, _CELLS_IN_CACHE // start.size))
-
-
 def softmax_errors(logits: Floats, labels: NDArray[np.int64]) -> Floats:
     """Return the gradient of each record's cross-entropy by its logits, records × classes."""
     errors = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -183,13 +188,3 @@ def class_numbers(labels: ArrayLike) -> NDArray[np.int64]:
     if found.ndim != 1 or not found.size or found.dtype.kind not in "biu" or found.min() < 0:
         raise InputError("labels must be a flat, non-empty array of class numbers from 0")
     return found.astype(np.int64)
-
-
-def _in_batches(score: Callable[[Floats], ArrayLike], batch_size: int) -> Losses:
-    step = max(1, batch_size)
-
-    def losses(mixes: Floats) -> Floats:
-        batches = (mixes[start : start + step] for start in range(0, len(mixes), step))
-        return np.concatenate([np.asarray(score(batch), dtype=float).ravel() for batch in batches])
-
-    return losses

@@ -62,6 +62,13 @@ class FedBCD(Strategy):
         self.connect_timeout = connect_timeout
         self._forget()
 
+    def _forget(self) -> None:
+        self.history = EmbeddingHistory(self.history.labels)
+        self._owners: list[int] = []
+        self._latest: dict[int, Floats] = {}
+        self._batch: Items = np.zeros(0, np.int64)
+        self._steps: Floats = np.zeros((0, self.history.width))
+
     def start(
         self,
         grid: Grid,
@@ -145,13 +152,6 @@ class FedBCD(Strategy):
                 f"an embedding is beyond ±{MAX_LOGIT:g}: are the features standardised?"
             )
         return embeddings.astype(np.float32)
-
-    def _forget(self) -> None:
-        self.history = EmbeddingHistory(self.history.labels)
-        self._owners: list[int] = []
-        self._latest: dict[int, Floats] = {}
-        self._batch: Items = np.zeros(0, np.int64)
-        self._steps: Floats = np.zeros((0, self.history.width))
 
     def _arrays(self) -> ArrayRecord:
         return ArrayRecord({"intercept": Array(self.history.intercept)})

@@ -8,7 +8,7 @@ import numpy as np
 
 from flwr_fsm.arrays import Floats, Mask
 from flwr_fsm.errors import InputError
-from flwr_fsm.valuation.evaluators import Evaluator
+from flwr_fsm.valuation.evaluators import Evaluator, Mixes
 from flwr_fsm.valuation.history import Layout
 from flwr_fsm.valuation.sampling import BatchUtility
 from flwr_fsm.valuation.shapley import ShapleyValues, shapley_values
@@ -44,13 +44,14 @@ class Game:
         """Return the utility of coalitions of `clients`, who sent `updates` to `model`."""
         weights = np.array([self.weights.get(client, 1.0) for client in clients], dtype=float)
         losses = self.evaluator.around(self.layout, model, updates)
-        before = losses(np.zeros((1, len(clients))))[0]
         shares = weights / weights.sum()
+        before = losses(Mixes(np.zeros((1, len(clients)), bool), shares, np.ones(1)))[0]
 
         def utility(coalitions: Mask) -> Floats:
-            mixes = coalitions * shares
+            scales = np.ones(len(coalitions))
             if self.name == "average":
-                mixes /= np.maximum(coalitions @ shares, shares.min())[:, None]
+                scales /= np.maximum(coalitions @ shares, shares.min())
+            mixes = Mixes(coalitions, shares, scales)
             with np.errstate(invalid="ignore"):
                 return np.asarray((before - losses(mixes)) * coalitions.any(axis=1))
 

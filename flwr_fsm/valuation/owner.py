@@ -35,7 +35,7 @@ def owner_app(
         if features.ndim != 2 or len(features) != config["num-records"]:
             raise InputError(
                 f"the features have shape {features.shape}, "
-                f"but the server has {config['num-records']} labels"
+                f"but the server has {config['num-records']!r} labels"
             )
         steps = sent["steps"]
         weights = np.zeros((features.shape[1], steps.shape[1]))

@@ -11,13 +11,14 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import inv
 
 from flwr_fsm.arrays import Floats, Items, Mask
 from flwr_fsm.valuation.evaluators import Evaluator
 from flwr_fsm.valuation.history import History
 
 _NOISE = 0.015
+_POOLING = 16
 _UPDATES_PER_WINDOW = 1500
 _CELLS_PER_BLOCK = 2**23
 
@@ -61,16 +62,14 @@ class Predictor:
         Returns the doubt in each: its posterior standard deviation, up to a common factor.
         """
         who = np.array([self._place[client] for client in clients], dtype=int)
-        used, factor = self._window(int(self._window_of[time]))
-        covariances = self._kernel(used, who, np.full(len(who), time))
-        weights = cho_solve(factor, covariances).T
+        used, inverse, known = self._window(int(self._window_of[time]))
+        covariances = self._kernel(used, who, np.array([time]))
+        weights = covariances.T @ inverse
         variances = _covariance(1.0, True, 0.0) - (weights * covariances.T).sum(axis=1)
         weights *= self._scales[who, None] / self._scales[self._who[used]]
         directions = None if self._mixes is None else self._directions(time)
         for columns in _blocks(len(used) + len(who), out.shape[1]):
-            known = np.array([self._updates[row][columns] for row in used], dtype=out.dtype)
-            if len(used):
-                out[:, columns] = weights.astype(out.dtype) @ known
+            out[:, columns] = weights.astype(out.dtype) @ known[:, columns]
             if self._mixes is not None and directions is not None:
                 out[:, columns] += self._mixes[who].astype(out.dtype) @ directions[:, columns]
         return np.asarray(self._scales[who] * np.sqrt(np.maximum(variances, 0)))
@@ -78,12 +77,12 @@ class Predictor:
     def _kernel(self, rows: Items, who: Items, when: Items) -> Floats:
         """Return the covariance of the updates in `rows` with those of `who` at `when`."""
         return _covariance(
-            self._cosines[np.ix_(self._who[rows], who)],
+            self._cosines[:, who][self._who[rows]],
             self._who[rows, None] == who,
-            self._distances[np.ix_(self._when[rows], when)],
+            self._distances[:, when][self._when[rows]],
         )
 
-    def _factorise(self, window: int) -> tuple[Items, tuple[Floats, bool]]:
+    def _factorise(self, window: int) -> tuple[Items, Floats, Floats]:
         """Pick a stretch of rounds, with each client's nearest update on either side of it."""
         used = self._window_of[self._when] == window
         for side, nearest in ((np.less, -1), (np.greater, 1)):
@@ -91,7 +90,10 @@ class Predictor:
             used[rows[np.unique(self._who[rows], return_index=True)[1]]] = True
         rows = np.flatnonzero(used & (self._scales[self._who] > 0))
         kernel = self._kernel(rows, self._who[rows], self._when[rows])
-        return rows, cho_factor(kernel + _NOISE * np.eye(len(rows)))
+        known = self._history.allocate(len(rows))
+        for place, row in enumerate(rows):
+            known[place] = self._updates[row]
+        return rows, inv(kernel + _NOISE * np.eye(len(rows))), known
 
     def _relative_lengths(self) -> Floats:
         lengths = np.array([np.linalg.norm(update) for update in self._updates], dtype=float)
@@ -117,7 +119,11 @@ class Predictor:
             directions = np.asarray(self._directions(time), dtype=float)
             grams[self._who[rows]] += directions @ directions.T
             moments[self._who[rows]] += [directions @ self._updates[row] for row in rows]
+        # Near-twins pool their evidence, so that one who was seldom seen gets the same mix.
+        pooling = np.maximum(self._cosines, 0) ** _POOLING * self._scales
+        grams, moments = np.tensordot(pooling * self._scales, grams, 1), pooling @ moments
         mixes = (np.linalg.pinv(grams, 1e-6, hermitian=True) @ moments[..., None])[..., 0]
+        mixes *= self._scales[:, None]
         residuals = self._history.allocate(len(self._updates))
         for time, rows in rounds:
             directions = np.asarray(self._directions(time))
@@ -133,7 +139,7 @@ def _covariance(alike: Floats | float, same: Mask | bool, distance: Floats | flo
     The coefficients are rounded from a fit to logistic regression, on skewed and on even data.
     """
     smooth = np.exp(-(distance**2)) * (1 + 0.2 * alike)
-    rough = np.exp(-distance) * (0.02 + 0.06 * alike + 0.02 * alike**4 + 0.01 * same)
+    rough = np.exp(-distance) * (0.02 + 0.06 * alike + 0.02 * (alike * alike) ** 2 + 0.01 * same)
     return np.asarray(0.5 * alike + smooth + rough)
 
 

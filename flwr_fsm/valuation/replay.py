@@ -28,7 +28,7 @@ class _Strategy(typing.Protocol):
     """What is needed of FedCG, RobustFSM or ProportionalGreedy."""
 
     protocol: Protocol
-    listeners: list[Callable[[Ballots, Floats], None]]
+    listeners: list[Callable[[Ballots, Floats], object]]
 
     @property
     def run(self) -> Any: ...

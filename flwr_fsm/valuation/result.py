@@ -36,7 +36,7 @@ class Valuation:
     @property
     def unvalued(self) -> list[int]:
         """The clients about which nothing is known."""
-        return [self.clients[place] for place in np.flatnonzero(np.isnan(self.values))]
+        return [client for client, v in zip(self.clients, self.values, strict=True) if np.isnan(v)]
 
     @property
     def total(self) -> float:

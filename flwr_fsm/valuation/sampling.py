@@ -44,8 +44,10 @@ def marginals(orders: Items, curves: Floats) -> Floats:
 def distinct_rows(packed: NDArray[np.uint8]) -> tuple[Items, Items]:
     """Return where each distinct row first appears, and each row's place in that list."""
     keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, distinct, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return distinct, inverse
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    # Kept in their order, neighbours differ by one player, which a utility can exploit.
+    distinct = np.sort(firsts)
+    return distinct, np.searchsorted(distinct, firsts)[inverse]
 
 
 def sample_values(
@@ -110,8 +112,8 @@ def _evaluate_once(utility: BatchUtility, packed: NDArray[np.uint8], n: int) -> 
 
 def _fold(added: Floats) -> Floats:
     """Average each permutation with its reverse."""
-    forward, backward = np.split(added, 2)
-    return np.asarray((forward + backward) / 2)
+    half = len(added) // 2
+    return np.asarray((added[:half] + added[half:]) / 2)
 
 
 def _controls(
@@ -121,8 +123,12 @@ def _controls(
     num_orders, n = orders.shape
     size = np.arange(1.0, n + 1)
 
+    places = np.argsort(orders, axis=1) + n * np.arange(num_orders)[:, None]
+
     def error(curves: Floats, truth: Floats | float) -> Floats:
-        return _fold(marginals(orders, np.pad(curves, ((0, 0), (1, 0))))) - truth
+        added = curves.copy()
+        added[:, 1:] -= curves[:, :-1]
+        return _fold(added.take(places)) - truth
 
     # The mean utility by size, from the other pairs only, which keeps the estimate unbiased.
     others = (steps.sum(axis=0) - 2 * np.tile(_fold(steps), (2, 1))) / (num_orders - 2)
@@ -136,8 +142,8 @@ def _controls(
         totals = synergy.sum(axis=1)
         effects = [*effects, totals]
         shares = (totals - totals.sum() / (2 * (n - 1))) / (n - 2)
-        pure = synergy - shares - shares[:, None]
-        running = np.array([np.tril(pure[order][:, order], -1).sum(axis=1) for order in orders])
+        pure, earlier = synergy - shares - shares[:, None], np.tri(n, k=-1)
+        running = np.array([np.einsum("ij,ij->i", pure[o].take(o, 1), earlier) for o in orders])
     for profile in (1 / size, 1 / size**2, 1 / size**3, 1 / np.maximum(n - size, 1)):
         for effect in effects:
             centred = effect - effect.mean()

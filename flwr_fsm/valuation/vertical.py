@@ -11,12 +11,13 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.arrays import Floats, Items, Mask
 from flwr_fsm.errors import InputError
-from flwr_fsm.valuation.completion import complete
-from flwr_fsm.valuation.evaluators import class_numbers, cross_entropies
+from flwr_fsm.valuation.completion import check_settings, complete
+from flwr_fsm.valuation.evaluators import Mixes, class_numbers
 from flwr_fsm.valuation.result import Valuation
-from flwr_fsm.valuation.shapley import shapley_values
+from flwr_fsm.valuation.shapley import ShapleyValues, shapley_values
+from flwr_fsm.valuation.softmax import cross_entropies
 
 Completion: TypeAlias = Literal["low-rank", "last"]
 _Sightings: TypeAlias = Mapping[int, tuple[Items, Floats]]
@@ -72,6 +73,7 @@ def value_embeddings(
     """
     if completion not in get_args(Completion):
         raise InputError(f"completion must be one of {get_args(Completion)}, not {completion!r}")
+    check_settings(rank, penalty)
     owners = sorted(history.sightings)
     replies = np.array([len(history.sightings[owner]) for owner in owners], dtype=np.int64)
     if not replies.any():
@@ -91,14 +93,24 @@ def value_embeddings(
         current = np.array([row.T for row in rows], dtype=np.float32)
         logits[0, 1:] = previous.sum(axis=0) + history.intercept[:, None]
         logits[1:, 1:] = current - previous
-        losses = cross_entropies(logits, history.labels)
-        found = shapley_values(losses, len(heard), budget=budget, batched=True, seed=rng)
-        values[replies > 0] -= found.values
+        found = _value_round(logits, history.labels, budget, rng)
+        values[replies > 0] += found.values
         variances[replies > 0] += found.stderr**2
         evaluations += found.evaluations
         previous = current
     failures = history.num_rounds - replies
     return Valuation(owners, values, np.sqrt(variances), replies, failures, evaluations)
+
+
+def _value_round(
+    logits: Floats, labels: Items, budget: int, rng: np.random.Generator
+) -> ShapleyValues:
+    losses, shares = cross_entropies(logits, labels), np.ones(len(logits) - 1)
+
+    def utility(coalitions: Mask) -> Floats:
+        return -losses(Mixes(coalitions, shares, np.ones(len(coalitions))))
+
+    return shapley_values(utility, len(shares), budget=budget, batched=True, seed=rng)
 
 
 def _latest(history: EmbeddingHistory, seen: _Sightings) -> Iterator[Floats]:
@@ -117,7 +129,7 @@ def _low_rank(
     width = history.width
     columns = [(batch[:, None] * width + np.arange(width)).ravel() for batch, _ in seen.values()]
     # Embeddings move fast at first and then settle. Zeros in the gaps would be a poor start.
-    rates = np.geomspace(1 / len(seen), 1, max(1, min(rank, len(seen))))
+    rates = np.geomspace(1 / len(seen), 1, min(rank, len(seen)))
     start = np.linalg.qr(1 - np.exp(-np.outer(np.arange(len(seen)), rates)))[0]
     left, right = complete(
         np.repeat(np.arange(len(seen)), [len(part) for part in columns]),

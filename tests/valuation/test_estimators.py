@@ -14,6 +14,7 @@ from flwr_fsm.valuation import (
     value_history,
 )
 from flwr_fsm.valuation.completion import complete
+from flwr_fsm.valuation.evaluators import Mixes
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(400) % 4
@@ -97,7 +98,8 @@ def test_softmax_loss_survives_steep_logits():
     model = {"weight": RNG.normal(size=(4, 12)) * 100, "bias": np.zeros(4)}
     layout = History(model).layout
     losses = LOSS.around(layout, layout.flatten(model), np.zeros((1, layout.size)))
-    assert losses(np.ones((1, 1)))[0] == pytest.approx(cross_entropy(model), rel=1e-4)
+    mixes = Mixes(np.ones((1, 1), bool), np.ones(1), np.ones(1))
+    assert losses(mixes)[0] == pytest.approx(cross_entropy(model), rel=1e-4)
 
 
 @pytest.mark.parametrize("game", ["additive", "average"])

@@ -1,8 +1,10 @@
 """Stock FedAvg on Flower's simulation engine, against the same run in this process."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
-from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg
 
@@ -23,13 +25,13 @@ def numpy_model():
 
     def loss(arrays):
         x, y = records(0)
-        return np.mean((x @ arrays.to_numpy_ndarrays()[0] - y) ** 2)
+        return float(np.mean((x @ arrays.to_numpy_ndarrays()[0] - y) ** 2))
 
     return ArrayRecord([np.zeros(4)]), train, loss
 
 
 def torch_model():
-    torch = pytest.importorskip("torch")
+    import torch
 
     def network():
         layers = torch.nn.Linear(4, 6), torch.nn.BatchNorm1d(6), torch.nn.Linear(6, 1)
@@ -52,31 +54,43 @@ def torch_model():
     return ArrayRecord(network().state_dict()), train, lambda arrays: forward(arrays, 0)[1].item()
 
 
-@pytest.mark.parametrize("make_model", [numpy_model, torch_model])
-def test_fedavg_on_ray(make_model):
-    initial, train, loss = make_model()
+@pytest.fixture(scope="module")
+def runs():
+    """Train every model in one start of each engine."""
+    models = {"numpy": numpy_model()} | ({"torch": torch_model()} if find_spec("torch") else {})
+    trainers = {name: train for name, (_, train, _) in models.items()}
     app = ClientApp()
 
     @app.train()
     def _(message, context):
+        train = trainers[message.content["config"]["model"]]
         arrays = train(message.content["arrays"], context.node_config["partition-id"] + 1)
         content = RecordDict({"arrays": arrays, "metrics": MetricRecord({"num-examples": 60})})
         return Message(content, reply_to=message)
 
-    def evaluate(server_round, arrays):
-        return MetricRecord({"loss": float(loss(arrays))})
-
-    def valued(grid, nodes):
-        strategy = Valued(FedAvg(fraction_evaluate=0), evaluate)
-        result = strategy.start(grid, initial, num_rounds=3)
+    def train_one(grid, nodes, name):
+        initial, _, loss = models[name]
+        options = {"num_rounds": 3, "train_config": ConfigRecord({"model": name})}
+        plain = FedAvg(fraction_evaluate=0).start(grid, initial, **options)
+        strategy = Valued(
+            FedAvg(fraction_evaluate=0), lambda _, arrays: MetricRecord({"loss": loss(arrays)})
+        )
+        result = strategy.start(grid, initial, **options)
         valuation = strategy.value()
-        return loss(result.arrays), [valuation[node] for node in nodes]
+        gains = [loss(initial) - loss(each.arrays) for each in (plain, result)]
+        return *gains, [valuation[node] for node in nodes]
 
-    def plain(grid, nodes):
-        return loss(FedAvg(fraction_evaluate=0).start(grid, initial, num_rounds=3).arrays)
+    def main(grid, nodes):
+        return {name: train_one(grid, nodes, name) for name in models}
 
-    final, values = run_app(valued, app, 3, "ray")
-    assert final == pytest.approx(run_app(plain, app, 3), rel=1e-4)
-    assert values == pytest.approx(run_app(valued, app, 3)[1], abs=1e-4)
-    assert sum(values) == pytest.approx(loss(initial) - final, abs=1e-4)
+    return {engine: run_app(main, app, 3, engine) for engine in ("local", "ray")}
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch"])
+def test_fedavg_on_ray(runs, name):
+    pytest.importorskip(name)
+    plain_gain, gain, values = runs["ray"][name]
+    assert gain == pytest.approx(plain_gain, rel=1e-4)
+    assert sum(values) == pytest.approx(gain, abs=1e-4)
+    assert values == pytest.approx(runs["local"][name][-1], abs=1e-4)
     assert values[2] < 0 < min(values[:2])

@@ -1,0 +1,1 @@
+"""The studies behind `flwr-fsm value`: simulated runs, valued and compared with the truth."""

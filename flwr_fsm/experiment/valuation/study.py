@@ -1,0 +1,150 @@
+"""A valuation study: its file, its runs, and its tables."""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from flwr_fsm.errors import InputError
+from flwr_fsm.experiment.choices import Choice, check_word
+from flwr_fsm.experiment.sweep_file import checked_table, naming
+from flwr_fsm.experiment.valuation.selection import Selection
+from flwr_fsm.experiment.valuation.training import Training
+from flwr_fsm.experiment.valuation.trial import Setup, Trial
+from flwr_fsm.experiment.valuation.vertical import Vertical
+
+FORMAT = 1
+MAX_SEEDS = 10_000
+FIGURES = ("values", "twins", "spectrum", "accuracy")
+KINDS: dict[str, tuple[type[Setup], str]] = {
+    "training": (Training, "predicted"),
+    "vertical": (Vertical, "low-rank"),
+    "selection": (Selection, "recount"),
+}
+"""Each kind of run, with its default estimator."""
+
+_CASE_KEYS = ("estimators", "seeds", "first_seed")
+_FILE_KEYS = ("version", "title", "kind", "figure", "case")
+
+
+class Case(NamedTuple):
+    name: str
+    setup: Setup
+    estimators: list[Choice]
+    seeds: range
+
+
+class Outcome(NamedTuple):
+    case: str
+    seed: int
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    figure: str
+    cases: list[Case]
+
+    def run(self, data_dir: Path | None, advance: Callable[[], None]) -> list[Outcome]:
+        """Run every case once before any twice, so that a missing dataset shows at once."""
+        jobs = [(case, seed) for case in self.cases for seed in case.seeds]
+        trials = {}
+        for case, seed in sorted(jobs, key=lambda job: job[1] != job[0].seeds[0]):
+            trials[case.name, seed] = case.setup.run(case.estimators, seed, data_dir)
+            advance()
+        return [Outcome(case.name, seed, trials[case.name, seed]) for case, seed in jobs]
+
+
+def read_study(path: Path, changes: Mapping[str, Any] | None = None) -> Study:
+    """Return the study that the TOML file `path` describes, with `changes` to every case."""
+    with naming(str(path)):
+        file = tomllib.loads(path.read_text("utf-8-sig"))
+        return make_study({"title": path.stem} | file, changes)
+
+
+def make_study(file: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Study:
+    """Check a study's settings. Those of a ``case`` table override the shared ones."""
+    if file.get("version", FORMAT) != FORMAT:
+        raise InputError(f"this flwr-fsm reads version {FORMAT}, not {file['version']!r}")
+    kind, figure = file.get("kind", "training"), file.get("figure", "values")
+    check_word("kind", kind, KINDS)
+    check_word("figure", figure, FIGURES)
+    keys = [*(field.name for field in fields(KINDS[kind][0])), *_CASE_KEYS]
+    checked_table(dict(file), [*keys, *_FILE_KEYS])
+    tables = file.get("case") or {kind: {}}
+    if not isinstance(tables, dict) or len(tables) > 24:
+        raise InputError("give at most 24 cases, each with a name of its own, as in [case.mine]")
+    shared, cases = {key: file[key] for key in keys if key in file}, []
+    for name, table in tables.items():
+        with naming(f"case {name!r}" if "case" in file else ""):
+            settings = shared | checked_table(table, keys) | checked_table(changes or {}, keys)
+            cases.append(_case(name, kind, settings))
+            _check_figure(figure, cases[-1].setup)
+    return Study(str(file.get("title", "")), figure, cases)
+
+
+def value_table(outcomes: list[Outcome]) -> pd.DataFrame:
+    """Return one row for each client under each estimator, in each run."""
+    return pd.DataFrame(
+        {
+            **keys,
+            "client": client,
+            "role": role,
+            "value": value,
+            "stderr": error,
+            "replies": replies,
+        }
+        for keys, trial in _each_valuation(outcomes)
+        for valuation in [trial.valuations[keys["estimator"]]]
+        for client, (role, value, error, replies) in enumerate(
+            zip(trial.roles, valuation.values, valuation.stderr, valuation.replies, strict=True)
+        )
+    )
+
+
+def measure_table(outcomes: list[Outcome]) -> pd.DataFrame:
+    """Return one row for each estimator in each run."""
+    rows = [keys | trial.measures(keys["estimator"]) for keys, trial in _each_valuation(outcomes)]
+    return pd.DataFrame(rows)
+
+
+def _each_valuation(outcomes: list[Outcome]) -> Iterator[tuple[dict[str, Any], Trial]]:
+    for case, seed, trial in outcomes:
+        for estimator in trial.valuations:
+            yield {"case": case, "estimator": estimator, "seed": seed}, trial
+
+
+def _case(name: str, kind: str, table: dict[str, Any]) -> Case:
+    if not re.fullmatch(r"\w[\w ,.%-]{0,59}", name):
+        raise InputError("a case's name takes at most 60 letters, digits, spaces and , . % -")
+    count, first = table.get("seeds", 1), table.get("first_seed", 0)
+    if type(count) is not int or not 1 <= count <= MAX_SEEDS:
+        raise InputError(f"seeds must be a count of 1 to {MAX_SEEDS}, not {count!r}")
+    if type(first) is not int or first < 0:
+        raise InputError(f"a seed must be a whole number of 0 or more, not {first!r}")
+    make, default = KINDS[kind]
+    setup = make(**{key: value for key, value in table.items() if key not in _CASE_KEYS})
+    entries, estimators = table.get("estimators", default), []
+    for entry in entries if isinstance(entries, list) and entries else [entries]:
+        options = dict(entry) if isinstance(entry, dict) else {"name": entry}
+        label = options.pop("name", None)
+        if not isinstance(label, str):
+            raise InputError(f'estimators takes names, or {{name = "..."}} tables, not {entry!r}')
+        estimators.append(setup.estimator(label, options))
+        estimators[-1]()  # Refuses a bad option now.
+    return Case(name, setup, estimators, range(first, first + count))
+
+
+def _check_figure(figure: str, setup: Setup) -> None:
+    truth = getattr(setup, "truth", False)
+    if figure == "twins" and not getattr(setup, "twins", isinstance(setup, Vertical)):
+        raise InputError("the twins figure needs twins = true")
+    if figure == "accuracy" and not truth:
+        raise InputError("the accuracy figure needs truth = true")
+    if figure == "spectrum" and not (isinstance(setup, Training) and truth and setup.clients <= 10):
+        raise InputError("the spectrum needs a training run of at most 10 clients, with its truth")

@@ -1,0 +1,83 @@
+"""One simulated run with its valuations, and the measures that compare them with the truth."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import ClassVar, SupportsFloat
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from flwr_fsm.arrays import Floats
+from flwr_fsm.errors import InputError
+from flwr_fsm.experiment.choices import Choice
+from flwr_fsm.valuation import Valuation, relative_difference
+
+TRUTH = "truth"
+ORDINARY = "ordinary"
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """All arrays follow the order of the clients' partitions."""
+
+    roles: list[str]
+    valuations: dict[str, Valuation]
+    """By estimator. `TRUTH` is the valuation of a server that saw everything."""
+    noise: Floats | None = None
+    """The share of each client's records that is noisy."""
+    spectrum: Floats | None = None
+    """The singular values of the full utility matrix."""
+
+    def measures(self, estimator: str) -> dict[str, float]:
+        """Score one valuation. An unvalued client counts as 0, as it does in FedSV's paper."""
+        valuation = self.valuations[estimator]
+        values, roles = np.nan_to_num(valuation.values), np.array(self.roles)
+        found: dict[str, SupportsFloat] = {}
+        if TRUTH in self.valuations and estimator != TRUTH:
+            truth = self.valuations[TRUTH].values
+            found["spearman"] = _spearman(values, truth)
+            found["error"] = np.linalg.norm(values - truth) / np.linalg.norm(truth)
+            if np.nansum(valuation.stderr):
+                found["within 2 s.e."] = np.mean(np.abs(values - truth) <= 2 * valuation.stderr)
+        if "twin" in self.roles:
+            found["twins' d"] = difference = relative_difference(*values[roles == "twin"])
+            found["P(d > 0.5)"] = difference > 0.5
+        if self.noise is not None and len(set(self.noise)) > 2:
+            found["noise spearman"] = _spearman(values, -self.noise)
+        for role in sorted(set(self.roles) - {ORDINARY, "twin"}):
+            own = roles == role
+            found[f"{role} share"] = values[own].sum() / (np.abs(values).sum() or 1.0)
+            if role in ("attacker", "flipped"):
+                shared = own[np.argsort(values, kind="stable")[: own.sum()]].sum()
+                found["jaccard of lowest"] = shared / (2 * own.sum() - shared)
+        return {name: float(value) for name, value in found.items()}
+
+
+@dataclass(frozen=True)
+class Setup(ABC):
+    """The settings of one kind of run. Its fields are the keys of a study's file."""
+
+    LIMITS: ClassVar[Mapping[str, tuple[float, float]]] = {}
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, kind = getattr(self, field.name), type(field.default)
+            if type(value) is not kind and (kind, type(value)) != (float, int):
+                raise InputError(f"{field.name} must be of type {kind.__name__}, not {value!r}")
+            low, high = self.LIMITS.get(field.name, (0, 10_000))
+            if kind in (int, float) and not low <= value <= high:
+                raise InputError(f"{field.name} must be {low:g} to {high:g}, not {value}")
+
+    @abstractmethod
+    def estimator(self, name: str, options: Mapping[str, object]) -> Choice:
+        """Return the estimator of this kind of run that is called `name`."""
+
+    @abstractmethod
+    def run(self, estimators: list[Choice], seed: int, data_dir: Path | None) -> Trial:
+        """Simulate one run on Flower, and value it in each way."""
+
+
+def _spearman(first: Floats, second: Floats) -> float:
+    return float(spearmanr(first, second).statistic) if np.ptp(first) and np.ptp(second) else 0.0
