@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -37,6 +37,16 @@ class Layout:
     feature_columns: Sequence[str] = ()
     ignore_columns: Sequence[str] = ()
     header: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("feature_columns", "ignore_columns"):
+            given = getattr(self, name)
+            object.__setattr__(
+                self, name, tuple(map(str, [given] if isinstance(given, str) else given))
+            )
+
+    def ignoring(self, *columns: str) -> "Layout":
+        return replace(self, ignore_columns=(*self.ignore_columns, *columns))
 
 
 @dataclass(frozen=True)

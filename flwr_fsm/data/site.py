@@ -62,26 +62,40 @@ class Records:
         return replace(self, values=self.values[rows], weights=weights)
 
     def objective(
-        self, name: str = "facility-location", labelled: "Records | None" = None
+        self,
+        name: str = "facility-location",
+        labelled: Sequence[int] = (),
+        labelled_data: "Records | None" = None,
     ) -> Objective:
-        """Return one of `OBJECTIVES`. With `labelled`, only what a selection adds to it counts."""
+        """Return one of `OBJECTIVES`.
+
+        Only what a selection adds to the `labelled` items, and to `labelled_data`, counts.
+        """
         if name not in OBJECTIVES:
             raise InputError(f"unknown objective {name!r}; choose from {', '.join(OBJECTIVES)}")
-        if labelled and name != "facility-location":
+        if (labelled or labelled_data) and name != "facility-location":
             raise InputError(f"already labelled items need facility-location, not {name}")
         try:
-            return self._objective(name, labelled)
+            if self.catalogue.metric != "precomputed":
+                return self._from_features(name, list(labelled), labelled_data)
+            if labelled_data:
+                raise InputError("it holds no features to compare with the labelled data")
+            objective = OBJECTIVES[name](self.values, weights=self.weights)
+            if labelled and isinstance(objective, FacilityLocation):
+                baseline = objective.best_similarity(labelled)
+                return FacilityLocation(objective.similarity, self.weights, baseline)
+            return objective
         except InputError as error:
             raise InputError(f"{self.table.source}: {error}") from error
 
-    def _objective(self, name: str, labelled: "Records | None") -> Objective:
+    def _from_features(self, name: str, labelled: list[int], data: "Records | None") -> Objective:
         catalogue = self.catalogue
-        if catalogue.metric == "precomputed":
-            return OBJECTIVES[name](self.values, weights=self.weights)
         features = catalogue.scaled(np.asarray(self.values))
         if name == "facility-location":
-            known = catalogue.scaled(np.asarray(labelled.values)) if labelled else None
-            return catalogue.kernel.objective(features, self.weights, known)
+            known = np.vstack(
+                [catalogue.features[labelled], *([np.asarray(data.values)] if data else [])]
+            )
+            return catalogue.kernel.objective(features, self.weights, catalogue.scaled(known))
         if name != "saturated-coverage":
             raise InputError(f"{name} needs records × items, with --metric precomputed")
         return SaturatedCoverage(catalogue.kernel.similarity(features), weights=self.weights)
@@ -131,11 +145,7 @@ def load_records(
     layout = layout or Layout()
     precomputed = catalogue.metric == "precomputed"
     expected = catalogue.positions if precomputed else catalogue.columns or ()
-    table = (
-        source
-        if isinstance(source, Table)
-        else read_table(source, name, header=layout.header, expected=expected)
-    )
+    table = read_table(source, name, header=layout.header, expected=expected)
 
     found = [each.name for each in table.columns if column_names.is_weight(each.name)]
     found = [
@@ -148,7 +158,7 @@ def load_records(
         weights = table.amounts(weight_column)
         if not weights.any():
             raise InputError(f"{table.source}: every weight in column {weight_column!r} is 0")
-        layout = replace(layout, ignore_columns=(*layout.ignore_columns, weight_column))
+        layout = layout.ignoring(weight_column)
         notes.append(f"{table.source}: records are weighted by {weight_column!r}")
 
     values: Matrix

@@ -1,0 +1,127 @@
+"""`flwr-fsm select`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from flwr_fsm.errors import InputError
+
+
+def _panel(name: str) -> Any:
+    def option(text: str, *flags: str, **settings: Any) -> Any:
+        return typer.Option(*flags, help=text, rich_help_panel=name, **settings)
+
+    return option
+
+
+_reading, _goal, _limits = _panel("Reading the files"), _panel("The goal"), _panel("Limits")
+Text, Texts = str | None, list[str] | None
+
+
+def command(
+    catalogue: Path,
+    sites: list[Path],
+    rank: Annotated[int, typer.Option(help="How many items to select.")],
+    strategy: Annotated[
+        str,
+        typer.Option(help="proportional, fedcg, robustfsm, ..., or pooled for centralized greedy."),
+    ] = "proportional",
+    seed: Annotated[int, typer.Option(help="Fixes the run.")] = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for CSV, JSON and a contact sheet of images.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    id_column: Annotated[Text, _reading("The catalogue's column of ids.")] = None,
+    feature_columns: Annotated[Texts, _reading("Names or patterns: x,y or 'pixel*'.")] = None,
+    ignore_columns: Annotated[Texts, _reading("Columns that are not features.")] = None,
+    header: Annotated[
+        bool | None, _reading("Whether text files have a header.", show_default="inferred")
+    ] = None,
+    site_column: Annotated[Text, _reading("Splits one table into sites.")] = None,
+    model: Annotated[
+        Text, _reading("The timm model that embeds images.", show_default="resnet18.a1_in1k")
+    ] = None,
+    metric: Annotated[
+        Text,
+        _goal(
+            "cosine, euclidean, standardized, manhattan or precomputed.",
+            show_default="from the catalogue",
+        ),
+    ] = None,
+    objective: Annotated[
+        str, _goal("facility-location, saturated-coverage, coverage or probabilistic-coverage.")
+    ] = "facility-location",
+    weight_column: Annotated[Text, _goal("How much each record counts.")] = None,
+    equal_sites: Annotated[
+        bool, _goal("Give every site, not every record, the same say.", "--equal-sites")
+    ] = False,
+    score_column: Annotated[Text, _goal("Also favour items that score high here.")] = None,
+    score_weight: Annotated[float, _goal("What top scores are worth in coverage.")] = 0.1,
+    labelled: Annotated[Texts, _goal("Items already at hand: ID,ID,... or @FILE.")] = None,
+    labelled_data: Annotated[
+        Path | None, _goal("Records already at hand, in the same form as a site's.")
+    ] = None,
+    include: Annotated[Texts, _limits("Items that must be in: ID,ID,... or @FILE.")] = None,
+    exclude: Annotated[Texts, _limits("Items that must stay out: ID,ID,... or @FILE.")] = None,
+    group_column: Annotated[Text, _limits("Each item's group, for --quota.")] = None,
+    quota: Annotated[
+        Texts, _limits("The most items from each group (N), or from one (GROUP=N). Repeatable.")
+    ] = None,
+    cost_column: Annotated[Text, _limits("Each item's cost, for --budget.")] = None,
+    budget: Annotated[float | None, _limits("The most that the items may cost together.")] = None,
+) -> None:
+    """Select the items of a catalogue that best represent the sites' records.
+
+    CATALOGUE and each of the SITES is a .csv, .tsv, .parquet, .npy or .npz file, or a folder of
+    images. One table with a site column may stand for all the sites.
+    """
+    from flwr_fsm.experiment.select import select
+
+    result = select(
+        catalogue,
+        sites,
+        rank,
+        strategy=strategy,
+        metric=metric,
+        objective=objective,
+        id_column=id_column,
+        feature_columns=_names(feature_columns),
+        ignore_columns=_names(ignore_columns),
+        header=header,
+        site_column=site_column,
+        weight_column=weight_column,
+        equal_sites=equal_sites,
+        score_column=score_column,
+        score_weight=score_weight,
+        group_column=group_column,
+        quotas=_quotas(quota) if quota else None,
+        cost_column=cost_column,
+        budget=budget,
+        include=_ids(include),
+        exclude=_ids(exclude),
+        labelled=_ids(labelled),
+        labelled_data=labelled_data,
+        model=model,
+        seed=seed,
+        out=out,
+    )
+    typer.echo(result.to_json() if as_json else f"\n{result}")
+
+
+def _names(values: Texts) -> list[str]:
+    return [name.strip() for value in values or () for name in value.split(",")]
+
+
+def _ids(values: Texts) -> list[str | Path]:
+    return [Path(value[1:]) if value.startswith("@") else value for value in values or ()]
+
+
+def _quotas(values: list[str]) -> dict[str, int]:
+    limits = {}
+    for value in values:
+        group, _, limit = value.rpartition("=")
+        if not limit.strip().isdecimal():
+            raise InputError(f"--quota takes N or GROUP=N, not {value!r}")
+        limits[group.strip() or "*"] = int(limit)
+    return limits

@@ -1,0 +1,276 @@
+"""A federated selection from the user's own files, arrays or data frames, on one machine."""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from flwr_fsm.arrays import Floats
+from flwr_fsm.clients import HonestClient
+from flwr_fsm.constraints import Constraint, FeasibleSets
+from flwr_fsm.data import column_names
+from flwr_fsm.data.columns import Layout
+from flwr_fsm.data.readers import Source, is_path
+from flwr_fsm.data.site import OBJECTIVES, Catalogue, Records, load_catalogue, load_records
+from flwr_fsm.data.table import Table
+from flwr_fsm.errors import InputError
+from flwr_fsm.experiment.choices import check_word
+from flwr_fsm.experiment.engines import simulate
+from flwr_fsm.experiment.select_inputs import (
+    Ids,
+    id_list,
+    load_sites,
+    make_constraint,
+    named_sources,
+    resolve,
+)
+from flwr_fsm.experiment.select_result import Row, Selection, check_output, printable
+from flwr_fsm.objectives import FacilityLocation, ItemScores, Objective, WeightedSum, greedy
+from flwr_fsm.strategies import STRATEGIES
+
+POOLED = "pooled"
+
+
+def select(
+    catalogue: Source,
+    sites: Source | Iterable[Source] | Mapping[Any, Source],
+    rank: int,
+    *,
+    strategy: str = "proportional",
+    metric: str | None = None,
+    objective: str = "facility-location",
+    id_column: str | None = None,
+    feature_columns: Sequence[str] = (),
+    ignore_columns: Sequence[str] = (),
+    header: bool | None = None,
+    site_column: str | None = None,
+    weight_column: str | None = None,
+    equal_sites: bool = False,
+    score_column: str | None = None,
+    score_weight: float = 0.1,
+    group_column: str | None = None,
+    quotas: int | Mapping[Any, int] | None = None,
+    cost_column: str | None = None,
+    budget: float | None = None,
+    constraint: Constraint | None = None,
+    include: Ids = (),
+    exclude: Ids = (),
+    labelled: Ids = (),
+    labelled_data: Source = None,
+    model: str | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+    verbose: bool = True,
+) -> Selection:
+    """Select the `rank` items of the catalogue that best represent the sites' records.
+
+    Parameters
+    ----------
+    catalogue
+        A path (.csv, .tsv, .txt, .parquet, .npy, .npz, a folder of images), an array or a data
+        frame, with a row for each item. Or only the ids, if the sites hold similarities.
+    sites
+        A list of the same, or of `Objective`s; a mapping from name to those; or one table with a
+        site column.
+    strategy
+        A name in `STRATEGIES`, or "pooled" for centralized greedy on all the records.
+    metric
+        cosine, euclidean, standardized, manhattan or precomputed; see `load_catalogue`.
+    objective
+        facility-location, saturated-coverage, coverage or probabilistic-coverage.
+    id_column, feature_columns, ignore_columns, header
+        See `Layout`.
+    site_column, weight_column
+        The sites' columns that say whose a record is, and how much it counts.
+    equal_sites
+        Give every site the same say. By default every record has the same.
+    score_column, score_weight
+        Also reward high scores in this column of the catalogue: a selection of top scores is
+        worth `score_weight` in coverage.
+    group_column, quotas
+        At most so many items of each group: one number, or a mapping in which "*" is the rest.
+    cost_column, budget
+        The items may cost at most `budget` together.
+    constraint
+        Any other `Constraint`, over the catalogue's row numbers.
+    include, exclude
+        Ids that must be in, and that must stay out. A `Path` stands for the ids in that file.
+    labelled, labelled_data
+        What is already at hand: ids of the catalogue, and further records in a site's form. Only
+        what the selection adds to them counts.
+    model
+        The timm model that embeds images.
+    out
+        A folder for `Selection.save`, checked before the work starts.
+    verbose
+        Whether to say on standard error what was read as what.
+    """
+    check_word("strategy", strategy, [*STRATEGIES, POOLED])
+    check_word("objective", objective, OBJECTIVES)
+    sources = named_sources(sites)
+    include, exclude, labelled = id_list(include), id_list(exclude), id_list(labelled)
+    given = [catalogue, *sources.values(), labelled_data]
+    given += [each for each in (*include, *exclude, *labelled) if isinstance(each, Path)]
+    inputs = [Path(each).expanduser().absolute() for each in given if is_path(each)]
+    if out is not None:
+        check_output(Path(out), inputs)
+    notes: list[str] = []
+
+    def note(*lines: str) -> None:
+        for line in lines:
+            notes.append(line)
+            if verbose:
+                print(printable(line), file=sys.stderr)
+
+    layout = Layout(id_column, feature_columns, ignore_columns, header)
+    shown = {"group": group_column, "cost": cost_column, "score": score_column}
+    spoken_for = (*shown.values(), site_column, weight_column)
+    layout = layout.ignoring(*(each for each in spoken_for if each))
+    items = load_catalogue(catalogue, metric=metric, layout=layout, model=model)
+    note(*items.notes)
+    table = items.table
+    assert table is not None
+
+    required, barred = resolve(items, include, "include"), resolve(items, exclude, "exclude")
+    known = resolve(items, labelled, "labelled")
+    barred = list(dict.fromkeys(barred + known))
+    if both := [items.ids[item] for item in required if item in barred]:
+        raise InputError(f"item {both[0]!r} must be included, but is excluded or labelled")
+    constraint = make_constraint(table, group_column, quotas, cost_column, budget, constraint)
+    feasible = FeasibleSets(items.num_items, rank, constraint, required, barred)
+    if not (required or feasible.addable([]).any()):
+        raise InputError("the constraint allows no item at all")
+    scores = _scores(table, score_column, score_weight / rank) if score_column else None
+
+    loaded = load_sites(
+        sources, items, site_column, layout, weight_column=weight_column, model=model
+    )
+    note(*dict.fromkeys(n for s in loaded.values() if isinstance(s, Records) for n in s.notes))
+    extra = None
+    if labelled_data is not None:
+        extra = load_records(labelled_data, items, layout=layout, model=model, name="labelled_data")
+    objectives = [_objective(site, objective, known, extra) for site in loaded.values()]
+    sizes = np.array([s.total_weight if isinstance(s, Records) else 1 for s in loaded.values()])
+    if not sizes.all():
+        raise InputError(f"every record of site {list(loaded)[sizes.argmin()]!r} has weight 0")
+    say = np.full(len(sizes), 1 / len(sizes)) if equal_sites else sizes / sizes.sum()
+    goals = objectives
+    if scores is not None:
+        goals = [WeightedSum([f, scores], [1, n]) for f, n in zip(objectives, sizes, strict=True)]
+
+    pooled = WeightedSum(goals, say / sizes)
+    if strategy == POOLED:
+        chosen, rounds = (
+            greedy(pooled, rank, constraint, required, barred, seed).selection.tolist(),
+            0,
+        )
+    else:
+        chosen, rounds = _federate(strategy, goals, say, feasible, seed, verbose)
+    if len(chosen) < rank:
+        note(f"only {len(chosen)} of {rank} items were selected: no more fit the constraint")
+    gains = greedy(pooled, len(chosen), include=chosen).gains
+    coverage = [_coverage(f, chosen, n) for f, n in zip(objectives, sizes, strict=True)]
+
+    result = Selection(
+        selection=[items.ids[item] for item in chosen],
+        indices=chosen,
+        rounds=rounds,
+        items=_item_rows(items, table, chosen, gains, shown),
+        sites=[
+            {
+                "site": name,
+                "records": s.values.shape[0] if isinstance(s, Records) else None,
+                "coverage": c,
+            }
+            for (name, s), c in zip(loaded.items(), coverage, strict=True)
+        ],
+        coverage=float(say @ coverage),
+        settings={
+            "strategy": strategy,
+            "objective": objective,
+            "metric": items.metric,
+            "rank": feasible.rank,
+            "seed": int(seed),
+            "equal_sites": equal_sites,
+            "fingerprint": items.fingerprint,
+        },
+        notes=notes,
+        images=[table.images[item] for item in chosen] if table.images else (),
+        inputs=inputs,
+    )
+    if out is not None:
+        saved = result.save(out)
+        note(f"saved in {out}: {', '.join(path.name for path in saved)}")
+    return result
+
+
+def _objective(
+    site: Records | Objective, name: str, known: list[int], extra: Records | None
+) -> Objective:
+    if isinstance(site, Records):
+        return site.objective(name, known, extra)
+    if known or extra:
+        raise InputError("a site that is an Objective must itself allow for what is labelled")
+    return site
+
+
+def _scores(table: Table, column: str, weight: float) -> ItemScores:
+    if not 0 <= weight < math.inf:
+        raise InputError("the score weight must be a finite number, 0 or more")
+    scores = table.amounts(column)
+    return ItemScores(weight * scores / (scores.max() or 1))
+
+
+def _federate(
+    name: str, goals: list[Objective], say: Floats, feasible: FeasibleSets, seed: int, verbose: bool
+) -> tuple[list[int], int]:
+    strategy = STRATEGIES[name](
+        num_items=feasible.num_items,
+        rank=feasible.rank,
+        constraint=feasible.constraint,
+        include=feasible.include,
+        exclude=feasible.exclude,
+        seed=seed,
+        weights=say * len(say),
+        timeout=1e9,
+    )
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, disable=not (verbose and console.is_terminal)
+    ) as progress:
+        task = progress.add_task("Selecting", total=strategy.max_rounds)
+        result = simulate(
+            strategy,
+            [HonestClient(goal) for goal in goals],
+            evaluate_fn=lambda server_round, _: progress.update(task, completed=server_round),
+        )
+    return result.selection, result.rounds
+
+
+def _coverage(objective: Objective, chosen: list[int], size: float) -> float:
+    at_hand = (
+        objective.weights @ objective.baseline if isinstance(objective, FacilityLocation) else 0
+    )
+    return float((objective.value(chosen) + at_hand) / size)
+
+
+def _item_rows(
+    items: Catalogue, table: Table, chosen: list[int], gains: Floats, shown: dict[str, str | None]
+) -> list[Row]:
+    columns: dict[str, Sequence[Any]] = {"id": items.ids}
+    for column in table.columns:
+        if column_names.is_name(column.name) and column.labels() != list(items.ids):
+            columns.setdefault("name", column.text())
+    for key, name in shown.items():
+        if name:
+            column = table.column(name)
+            columns[key] = column.labels() if key == "group" else column.numbers().tolist()
+    return [
+        {"order": order, **{key: cells[item] for key, cells in columns.items()}, "gain": gain}
+        for order, (item, gain) in enumerate(zip(chosen, gains.tolist(), strict=True), start=1)
+    ]
