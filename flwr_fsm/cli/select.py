@@ -38,6 +38,7 @@ def command(
     header: Annotated[
         bool | None, _reading("Whether text files have a header.", show_default="inferred")
     ] = None,
+    decimal: Annotated[Text, _reading("The decimal mark: . or ,", show_default="inferred")] = None,
     site_column: Annotated[Text, _reading("Splits one table into sites.")] = None,
     model: Annotated[
         Text, _reading("The timm model that embeds images.", show_default="resnet18.a1_in1k")
@@ -89,6 +90,7 @@ def command(
         feature_columns=_names(feature_columns),
         ignore_columns=_names(ignore_columns),
         header=header,
+        decimal=decimal,
         site_column=site_column,
         weight_column=weight_column,
         equal_sites=equal_sites,

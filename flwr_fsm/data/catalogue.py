@@ -149,7 +149,7 @@ def load_catalogue(
     if metric not in (None, *METRIC_NAMES):
         raise InputError(f"unknown metric {metric!r}; choose from {', '.join(METRIC_NAMES)}")
     layout = layout or Layout()
-    table = read_table(source, "catalogue", header=layout.header)
+    table = read_table(source, "catalogue", layout)
     roles = assign_roles(table, layout, with_features=metric != "precomputed")
     if layout.id_column and roles.id is None:
         table.column(layout.id_column)
@@ -199,7 +199,7 @@ def _ids(table: Table, column: Column | None) -> tuple[Id, ...]:
             earlier = table.where(first[each]).removeprefix(f"{table.source}, ")
             raise InputError(
                 f"{table.where(row)}: duplicate id {each!r} in column {column.name!r}, first seen "
-                f"in {earlier}. If the ids are in another column, pass --id-column"
+                f"in {earlier}. If these are not the ids, pass --id-column or --ignore-columns"
             )
     return tuple(ids)
 

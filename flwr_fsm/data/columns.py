@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -31,14 +31,19 @@ class Layout:
         Names or patterns of columns that are not features.
     header
         Whether text files have a header.
+    decimal
+        The decimal mark in text files: "." or ",".
     """
 
     id_column: str | None = None
     feature_columns: Sequence[str] = ()
     ignore_columns: Sequence[str] = ()
     header: bool | None = None
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
         for name in ("feature_columns", "ignore_columns"):
             given = getattr(self, name)
             object.__setattr__(
@@ -132,10 +137,11 @@ def _find_id(columns: list[Column]) -> Column | None:
         if fold(column.name) in ("id", "ids", "item_id"):
             return column
     candidates = [each for each in columns if not names.is_site(each.name)]
-    tests = (
+    first = next((each for each in candidates if not names.is_index(each.name)), None)
+    tests: tuple[Callable[[Column], bool], ...] = (
         lambda each: names.is_id(each.name),
         lambda each: names.is_name(each.name),
-        lambda each: _is_code(each) and not names.is_label(each.name),
+        lambda each: _is_code(each) and _could_be_id(each, each is first or distinct(each) == 1),
         lambda each: names.is_index(each.name),
     )
     for test in tests:
@@ -143,6 +149,11 @@ def _find_id(columns: list[Column]) -> Column | None:
         if found := [each for each in candidates if test(each) and distinct(each) > 0.5]:
             return found[0]
     return None
+
+
+def _could_be_id(column: Column, in_place: bool) -> bool:
+    is_date = re.match(r"\d+[-/.]\d+[-/.]\d+", column.text(slice(1))[0])
+    return in_place and not is_date and not names.is_label(column.name)
 
 
 def _is_code(column: Column) -> bool:

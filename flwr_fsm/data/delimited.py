@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.data.columns import Layout
 from flwr_fsm.data.dialect import Dialect, sniff
 from flwr_fsm.data.table import Column, Table
 from flwr_fsm.errors import InputError
@@ -50,10 +51,10 @@ class TextColumn(Column):
         return np.asarray(values)
 
 
-def read_delimited(path: Path, header: bool | None, expected: Collection[str]) -> Table:
+def read_delimited(path: Path, layout: Layout, expected: Collection[str]) -> Table:
     """Read a UTF-8 text file, which may be compressed."""
     try:
-        dialect = sniff(str(path), _first_lines(path), header, expected)
+        dialect = sniff(str(path), _first_lines(path), layout, expected)
         cells, row_numbers = _read_cells(path, dialect)
     except UnicodeDecodeError as error:
         raise InputError(f'{path}: this is not UTF-8 text. Save it as "CSV UTF-8"') from error

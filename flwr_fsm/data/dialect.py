@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from flwr_fsm.data import column_names
+from flwr_fsm.data.columns import Layout
 from flwr_fsm.errors import InputError
 
 Row = list[str]
@@ -21,7 +22,7 @@ _NUMERIC = re.compile(
 _MISSING = re.compile(r"n/?a|null|none|[?\-]|#.*[!?a]", re.IGNORECASE)
 _POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?")
 _COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Dialect:
     """How many rows stand above the data, the header included."""
 
 
-def sniff(source: str, lines: list[str], header: bool | None, expected: Collection[str]) -> Dialect:
+def sniff(source: str, lines: list[str], layout: Layout, expected: Collection[str]) -> Dialect:
     """Work out the layout. A row of numbers is a header if it holds the `expected` names."""
     delimiter = max(",\t;| ", key=lambda each: _fit(lines, each))
     rows = {number: row for number, row in enumerate(_split(lines, delimiter)) if any(row)}
@@ -49,14 +50,15 @@ def sniff(source: str, lines: list[str], header: bool | None, expected: Collecti
     numeric = [_mostly_numeric(cells) for cells in zip(*body, strict=True)]
 
     start, named = _find_start(rows, numeric)
-    if header is not None:
-        named = header
+    if layout.header is not None:
+        named = layout.header
     elif not named:
         later = [row for number, row in rows.items() if number > start]
         named = _numbers_are_names(f"{source}, row {start + 1}", rows[start], later, expected)
     names = _pad(source, rows[start], width, body) if named else None
     cells = [cell for row in body for cell, keep in zip(row, numeric, strict=True) if keep]
-    return Dialect(delimiter, _decimal_mark(cells, delimiter), names, numeric, start + named)
+    decimal = layout.decimal or _decimal_mark(source, cells, delimiter)
+    return Dialect(delimiter, decimal, names, numeric, start + named)
 
 
 def _split(lines: list[str], delimiter: str) -> list[Row]:
@@ -155,10 +157,17 @@ def _pad(source: str, names: Row, width: int, body: list[Row]) -> Row:
     return names[:width]
 
 
-def _decimal_mark(cells: list[str], delimiter: str) -> str:
+def _decimal_mark(source: str, cells: list[str], delimiter: str) -> str:
+    """Choose one mark for the file. A number that is written with the other will not parse."""
     commas = [cell for cell in cells if "," in cell and _COMMA.fullmatch(cell)]
     if not commas and delimiter != ";":
         return "."
-    if sum(_POINT.fullmatch(cell) is not None for cell in cells) > len(commas):
-        return "."
-    return "," if delimiter == ";" or not all(map(_THOUSANDS.fullmatch, commas)) else "."
+    points = [cell for cell in cells if _POINT.fullmatch(cell)]
+    mark, marked = (".", points) if len(points) > len(commas) else (",", commas)
+    customary = "," if delimiter == ";" else "."
+    if mark != customary and all(map(_THOUSANDS.fullmatch, marked)):
+        raise InputError(
+            f"{source}: {marked[0]!r} could hold a decimal mark or a thousands separator. "
+            f"Pass --decimal '{mark}', or save the file without thousands separators"
+        )
+    return mark

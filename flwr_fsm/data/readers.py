@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from flwr_fsm.data.columns import Layout
 from flwr_fsm.data.numpy_files import read_array, read_numpy
 from flwr_fsm.data.table import Table
 from flwr_fsm.errors import InputError
@@ -20,7 +21,7 @@ def is_path(source: Source) -> bool:
 
 
 def read_table(
-    source: Source, name: str, *, header: bool | None = None, expected: Collection[str] = ()
+    source: Source, name: str, layout: Layout, expected: Collection[str] = ()
 ) -> Table:
     """Read a file, a folder of images, an array or a data frame, which must have rows.
 
@@ -28,13 +29,11 @@ def read_table(
     ----------
     name
         What messages call a source that is not a path.
-    header
-        Whether a text file has a header; by default its first lines decide.
     expected
         Column names to look for in a text file, in case they are numbers.
     """
     if is_path(source):
-        table = _read_path(Path(source).expanduser(), header, expected)
+        table = _read_path(Path(source).expanduser(), layout, expected)
     elif hasattr(source, "to_pandas") or hasattr(source, "iloc"):
         import pandas as pd
 
@@ -49,7 +48,7 @@ def read_table(
     return table
 
 
-def _read_path(path: Path, header: bool | None, expected: Collection[str]) -> Table:
+def _read_path(path: Path, layout: Layout, expected: Collection[str]) -> Table:
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder")
     name = path.name.lower()
@@ -66,7 +65,7 @@ def _read_path(path: Path, header: bool | None, expected: Collection[str]) -> Ta
     if name.removesuffix(".gz").endswith(TEXT_SUFFIXES):
         from flwr_fsm.data.delimited import read_delimited
 
-        return read_delimited(path, header, expected)
+        return read_delimited(path, layout, expected)
     raise InputError(
         f"{path}: this kind of file cannot be read. "
         "Use .csv, .tsv, .txt, .parquet, .npy, .npz or a folder of images"

@@ -145,7 +145,7 @@ def load_records(
     layout = layout or Layout()
     precomputed = catalogue.metric == "precomputed"
     expected = catalogue.positions if precomputed else catalogue.columns or ()
-    table = read_table(source, name, header=layout.header, expected=expected)
+    table = read_table(source, name, layout, expected)
 
     found = [each.name for each in table.columns if column_names.is_weight(each.name)]
     found = [

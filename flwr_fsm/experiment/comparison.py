@@ -1,6 +1,5 @@
 """A few runs on one problem, side by side."""
 
-import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from flwr_fsm.data.datasets import Dataset
 from flwr_fsm.experiment.cell import Cell
 from flwr_fsm.experiment.problem import build_problem, load_dataset, settle
 from flwr_fsm.experiment.run import Run, run_cell
-from flwr_fsm.storage import atomic_write
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Comparison:
 
     def save_picture(self, path: Path) -> None:
         """Draw the images that each run chose."""
-        from flwr_fsm.experiment.picture import draw_selections
+        from flwr_fsm.experiment.picture import draw_selections, save_figure
 
         assert self.dataset.images is not None
         selections = {}
@@ -50,10 +48,7 @@ class Comparison:
             quality = run.measures(self.reference)["quality"]
             selections[f"{cell.strategy.label}, {attack}\nquality {quality:z.2f}"] = run.rows
         title = f"The images that each run chose from {cell.dataset.label}"
-        buffer = io.BytesIO()
-        draw_selections(self.dataset.images, selections, (), title).savefig(buffer, dpi=130)
-        with atomic_write(path) as file:
-            file.write(buffer.getvalue())
+        save_figure(draw_selections(self.dataset.images, selections, (), title), path)
 
 
 def compare(cells: Sequence[Cell], data_dir: Path | None, engine: str = "local") -> Comparison:

@@ -1,6 +1,8 @@
 """A picture of the images that several runs chose, one run a row."""
 
+import io
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,7 +10,9 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 
 from flwr_fsm.data.embedding import Pixels
+from flwr_fsm.storage import atomic_write
 
+DPI = 144
 TILE, GAP = 56, 8
 MAX_SHOWN = 25
 
@@ -20,10 +24,8 @@ def draw_selections(
     longest = max(1, *map(len, selections.values()))
     columns, pitch = min(longest, MAX_SHOWN), TILE + GAP
     sheet = Image.new("RGB", (columns * pitch + GAP, len(selections) * pitch + GAP), "white")
-    labels = max(len(line) for label in selections for line in label.splitlines())
-    width = max(0.55 * columns + 0.075 * labels + 0.3, 0.075 * len(title))
-    figure = Figure((width, 0.55 * len(selections) + 0.45), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure((0.55 * columns, 0.55 * len(selections)))
+    axes = figure.add_axes((0, 0, 1, 1))
     for y, rows in enumerate(selections.values()):
         for x, row in enumerate(rows[:columns]):
             left, top = GAP + x * pitch, GAP + y * pitch
@@ -41,5 +43,13 @@ def draw_selections(
     axes.spines[:].set_visible(False)
     if longest > columns:
         axes.set_xlabel(f"the first {columns} of {longest} items")
-    figure.suptitle(title, fontsize="medium")
+    axes.set_title(title, fontsize="medium")
     return figure
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write `figure`, with all its labels, in the format that the suffix of `path` names."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=path.suffix[1:], dpi=DPI, bbox_inches="tight")
+    with atomic_write(path) as file:
+        file.write(buffer.getvalue())

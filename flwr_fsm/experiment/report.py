@@ -1,7 +1,6 @@
 """Writes what a sweep leaves behind: tables, figures and one self-contained page."""
 
 import base64
-import io
 import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,13 +13,14 @@ from string import Template
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from PIL import Image
 
 from flwr_fsm.data.datasets import Dataset
 from flwr_fsm.experiment.cell import AXES, Cell
 from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.figures import STYLE, describe, draw
 from flwr_fsm.experiment.grid import FACTORS, Grid, Plot, Sweep
-from flwr_fsm.experiment.picture import draw_selections
+from flwr_fsm.experiment.picture import DPI, draw_selections, save_figure
 from flwr_fsm.experiment.run import Run
 from flwr_fsm.experiment.store import write_json
 from flwr_fsm.experiment.tables import (
@@ -33,7 +33,6 @@ from flwr_fsm.experiment.tables import (
 from flwr_fsm.storage import atomic_write
 
 PACKAGES = ("flwr-fsm", "flwr", "ray", "numpy", "scipy", "numba", "scikit-learn", "pillow")
-DPI = 150
 OPEN_TABLE_ROWS = 16
 
 
@@ -143,13 +142,12 @@ def _fixed(grid: Grid) -> str:
 
 def _save(figure: Figure, stem: Path, caption: str) -> str:
     """Save `figure` as PDF and PNG, and return it as HTML."""
-    for suffix in ("pdf", "png"):
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format=suffix, dpi=DPI)
-        _write(stem.with_suffix(f".{suffix}"), buffer.getvalue())
-        figure.set_layout_engine("none")
-    data = base64.b64encode(buffer.getvalue()).decode()
-    width = round(96 * figure.get_figwidth())
+    save_figure(figure, png := stem.with_suffix(".png"))
+    figure.set_layout_engine("none")  # Keep the layout: it takes most of the time.
+    save_figure(figure, stem.with_suffix(".pdf"))
+    with Image.open(png) as image:
+        width = image.width * 96 // DPI
+    data = base64.b64encode(png.read_bytes()).decode()
     return f'<img alt="{escape(caption)}" width="{width}" src="data:image/png;base64,{data}">'
 
 

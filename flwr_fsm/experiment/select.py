@@ -48,6 +48,7 @@ def select(
     feature_columns: Sequence[str] = (),
     ignore_columns: Sequence[str] = (),
     header: bool | None = None,
+    decimal: str | None = None,
     site_column: str | None = None,
     weight_column: str | None = None,
     equal_sites: bool = False,
@@ -83,7 +84,7 @@ def select(
         cosine, euclidean, standardized, manhattan or precomputed; see `load_catalogue`.
     objective
         facility-location, saturated-coverage, coverage or probabilistic-coverage.
-    id_column, feature_columns, ignore_columns, header
+    id_column, feature_columns, ignore_columns, header, decimal
         See `Layout`.
     site_column, weight_column
         The sites' columns that say whose a record is, and how much it counts.
@@ -127,7 +128,7 @@ def select(
             if verbose:
                 print(printable(line), file=sys.stderr)
 
-    layout = Layout(id_column, feature_columns, ignore_columns, header)
+    layout = Layout(id_column, feature_columns, ignore_columns, header, decimal)
     shown = {"group": group_column, "cost": cost_column, "score": score_column}
     spoken_for = (*shown.values(), site_column, weight_column)
     layout = layout.ignoring(*(each for each in spoken_for if each))

@@ -118,7 +118,7 @@ def id_list(ids: Ids) -> list[Id | Path]:
 
 
 def _read_ids(path: Path, catalogue: Catalogue) -> list[str]:
-    table = read_table(path, "ids")
+    table = read_table(path, "ids", Layout())
     column = assign_roles(table, Layout(), with_features=False).id
     if column is None:
         raise InputError(f"{path}: list one id a row, or call the column of ids 'id'")
