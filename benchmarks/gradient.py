@@ -1,15 +1,11 @@
-"""One round of sampled gradients at the paper's size, beside vectorised NumPy, on one thread.
+"""One round of gradients: 60 clients × 1,000 records, 500 items, on one thread.
 
-python benchmarks/gradient.py
+The fractional solution has 150 items, and has come 10%, 50% or all of the way to a rank of 10.
 """
-
-import os
-import time
-
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import numpy as np
 
+from benchmarks.harness import best_times, costs, faster, threads
 from flwr_fsm.objectives import FacilityLocation
 
 CLIENTS, RECORDS, ITEMS, RANK, SETS = 60, 1000, 500, 10, 10
@@ -41,21 +37,13 @@ def numpy_gradient(gains, similarity, x, rng):
     return total / SETS
 
 
-def milliseconds(work):
-    start = time.process_time()
-    work()
-    return 1e3 * (time.process_time() - start)
-
-
-def main():
+def run():
     rng = np.random.default_rng(0)
     matrices = [rng.random((RECORDS, ITEMS), dtype=np.float32) for _ in range(CLIENTS)]
     objectives = [FacilityLocation(matrix) for matrix in matrices]
     direction = np.zeros(ITEMS)
     direction[rng.choice(ITEMS, SUPPORT, replace=False)] = RANK * rng.dirichlet(np.ones(SUPPORT))
 
-    print(f"ms a round: {CLIENTS} clients × {RECORDS:,} records, {ITEMS} items; best of 7")
-    print("round  sampled     plain NumPy     tuned NumPy   exact  one read")
     for progress in (0.1, 0.5, 1.0):
         x = np.minimum(progress * direction, 1)
         np.testing.assert_allclose(
@@ -63,20 +51,16 @@ def main():
             numpy_gradient(plain, matrices[0], x, np.random.default_rng(0)),
             atol=0.01,
         )
-        contenders = (
-            lambda x=x: [numpy_gradient(plain, matrix, x, rng) for matrix in matrices],
-            lambda x=x: [numpy_gradient(tuned, matrix, x, rng) for matrix in matrices],
-            lambda x=x: [objective.gradient(x, rng) for objective in objectives],
-            lambda x=x: [objective.exact_gradient(x) for objective in objectives],
-            lambda: [matrix.max() for matrix in matrices],
-        )
-        times = [[milliseconds(work) for work in contenders] for _ in range(7)]
-        slow, fast, ours, exact, read = np.min(times, axis=0)
-        print(
-            f"{100 * progress:5.0f}{ours:9.1f}{slow:8.0f} ({slow / ours:4.1f}×)"
-            f"{fast:8.0f} ({fast / ours:4.1f}×){exact:8.0f}{read:10.1f}"
-        )
-
-
-if __name__ == "__main__":
-    main()
+        with threads(1):
+            slow, fast, ours, exact, read = best_times(
+                lambda x=x: [numpy_gradient(plain, matrix, x, rng) for matrix in matrices],
+                lambda x=x: [numpy_gradient(tuned, matrix, x, rng) for matrix in matrices],
+                lambda x=x: [objective.gradient(x, rng) for objective in objectives],
+                lambda x=x: [objective.exact_gradient(x) for objective in objectives],
+                lambda: [matrix.max() for matrix in matrices],
+                repeats=5,
+            )
+        yield faster(f"Sampled, {progress:.0%} of the way", ours, "plain NumPy", slow, target=10)
+    yield faster("The same", ours, "tuned NumPy", fast)
+    yield costs("The same", ours, "one read of the matrices", read)
+    yield costs("Exact, by the closed form", exact, "sampled", ours)

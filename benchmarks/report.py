@@ -1,0 +1,59 @@
+"""Turns a benchmark's rows into its section of docs/performance.md."""
+
+import re
+import sys
+import traceback
+from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.harness import Row, Skipped
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+END = "<!-- end of figures -->"
+
+
+class Outcome(NamedTuple):
+    """A benchmark's section. Only a complete one may replace the figures in the docs."""
+
+    text: str
+    complete: bool
+    failed: bool
+
+
+def measure(name: str) -> Outcome:
+    """Run one benchmark, showing its rows on standard error as they come."""
+    rows: list[Row] = []
+    title, problem, crashed = name, "", False
+    try:
+        with redirect_stdout(sys.stderr):
+            module = import_module(f"benchmarks.{name}")
+            title = str(module.__doc__).splitlines()[0].rstrip(".")
+            for row in module.run():
+                rows.append(row)
+                print(" ", _line(row), flush=True)
+    except Skipped as reason:
+        problem = f"\nSkipped: {reason}.\n"
+    except Exception as error:  # the other benchmarks still run
+        traceback.print_exc()
+        problem, crashed = f"\nFailed: {error!r}\n", True
+    missed = any(row.met is not None and not row.met for row in rows)
+    return Outcome(section(name, title, rows) + problem, not problem, crashed or missed)
+
+
+def section(name: str, title: str, rows: list[Row]) -> str:
+    """Return a heading and a table."""
+    head = ["| What | Figure | Baseline | Result | Target |", "|---|---|---|---|---|"]
+    return "\n".join([f"### `{name}`: {title}", "", *head, *map(_line, rows), ""])
+
+
+def replace_section(page: str, name: str, text: str) -> str:
+    """Return `page` with this benchmark's heading and table replaced, or else added last."""
+    old = re.search(rf"^### `{name}`.*\n\n(?:\|.*\n)*", page, re.M)
+    return page.replace(old[0], text) if old else page.replace(END, f"{text}\n{END}")
+
+
+def _line(row: Row) -> str:
+    verdict = "" if row.met is None else ": met" if row.met else ": **missed**"
+    return "| " + " | ".join([*row[:4], row.target + verdict]) + " |"
