@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flwr_fsm.arrays import Floats
-from flwr_fsm.data.columns import Layout, assign_roles, unused_note
+from flwr_fsm.data.columns import assign_roles, unused_note
 from flwr_fsm.data.feature_cache import digest
 from flwr_fsm.data.features import check_rows, dense_features
+from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, read_table
 from flwr_fsm.data.table import Column, Id, Table, fold, listing
 from flwr_fsm.errors import InputError
@@ -55,6 +56,11 @@ class Catalogue:
     @property
     def num_items(self) -> int:
         return len(self.ids)
+
+    @property
+    def precomputed(self) -> bool:
+        """Whether sites hold similarities to the items, not features."""
+        return self.metric == "precomputed"
 
     @cached_property
     def fingerprint(self) -> str:

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.data.columns import Layout
 from flwr_fsm.data.dialect import Dialect, sniff
+from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.table import Column, Table
 from flwr_fsm.errors import InputError
 

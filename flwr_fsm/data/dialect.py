@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from flwr_fsm.data import column_names
-from flwr_fsm.data.columns import Layout
+from flwr_fsm.data.layout import Layout
 from flwr_fsm.errors import InputError
 
 Row = list[str]

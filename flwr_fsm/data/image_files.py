@@ -1,7 +1,6 @@
 """Folders of images."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,30 +12,24 @@ from PIL import Image, ImageOps
 from flwr_fsm.arrays import Floats
 from flwr_fsm.data.embedding import DEFAULT_MODEL, embed
 from flwr_fsm.data.feature_cache import cached
+from flwr_fsm.data.folders import model_stamp, stamp, visible_files
 from flwr_fsm.data.table import ArrayColumn, Table
 from flwr_fsm.errors import InputError
 
-SUFFIXES = {
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
+SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"}
+SUFFIXES |= {".tif", ".tiff"}
 UNREADABLE = {".cr2", ".dcm", ".dng", ".heic", ".heif", ".nef", ".svg"}
 SMALLEST_SIDE, LARGEST_SIDE = 64, 224
 
 
 def read_folder(folder: Path) -> Table:
     """List the images at any depth. The columns are `file`, and `folder` for the first level."""
-    paths = sorted(_walk(folder), key=lambda path: path.relative_to(folder).parts)
+    paths = list(visible_files(folder))
+    if other := [path for path in paths if path.suffix.lower() in UNREADABLE]:
+        raise InputError(
+            f"{other[0]}: this kind of image cannot be read. Convert it to PNG or JPEG"
+        )
+    paths = [path for path in paths if path.suffix.lower() in SUFFIXES]
     if not paths:
         raise InputError(f"{folder}: the folder holds no images. Name tables and arrays one by one")
     files = [path.relative_to(folder) for path in paths]
@@ -47,23 +40,6 @@ def read_folder(folder: Path) -> Table:
         ),
     )
     return Table(str(folder), len(paths), columns, images=tuple(paths))
-
-
-def _walk(folder: Path, parents: tuple[Path, ...] = ()) -> Iterator[Path]:
-    if (real := folder.resolve()) in parents:
-        return
-    for entry in os.scandir(folder):
-        path = Path(entry.path)
-        if entry.name.startswith(".") or entry.name in ("__MACOSX", "@eaDir"):
-            continue
-        if entry.is_dir():
-            yield from _walk(path, (*parents, real))
-        elif path.suffix.lower() in SUFFIXES:
-            yield path
-        elif path.suffix.lower() in UNREADABLE:
-            raise InputError(
-                f"{path}: this kind of image cannot be read. Convert it to PNG or JPEG"
-            )
 
 
 @contextmanager
@@ -126,10 +102,7 @@ def embed_files(paths: Sequence[Path], model: str, side: int | None) -> Floats:
                 pass
         return embed(_LazyImages(paths, side or 2 * LARGEST_SIDE), model, size=side)
 
-    weights = Path(model.removeprefix("local-dir:")).glob("*") if ":" in model else []
-    stats = [(path.absolute(), path.stat()) for path in (*paths, *sorted(weights))]
-    stamps = [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
-    return cached("folder", [model, side, stamps], compute)
+    return cached("folder", [model_stamp(model), side, stamp(*paths)], compute)
 
 
 def digest_files(paths: Sequence[Path]) -> str:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from flwr_fsm.data.column_names import is_id, is_weight
 from flwr_fsm.data.table import ArrayColumn, Table, listing
@@ -24,6 +23,8 @@ def read_numpy(path: Path) -> Table:
             return read_array(contents, str(path))
         with contents:
             if {"format", "shape", "data"} <= set(contents):
+                from scipy import sparse
+
                 return read_array(sparse.load_npz(path), str(path))
             return _read_archive(dict(contents), str(path))
     except InputError:
@@ -39,7 +40,9 @@ def read_numpy(path: Path) -> Table:
 
 def read_array(values: Any, source: str) -> Table:
     """Rows run along the first axis, and any further axes are flattened."""
-    if sparse.issparse(values):
+    if hasattr(values, "tocsr"):
+        from scipy import sparse
+
         matrix = sparse.csr_array(values)
         return Table(source, matrix.shape[0], matrix=matrix)
     try:

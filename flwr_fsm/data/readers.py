@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from flwr_fsm.data.columns import Layout
+from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.numpy_files import read_array, read_numpy
 from flwr_fsm.data.table import Table
 from flwr_fsm.errors import InputError
@@ -20,9 +20,7 @@ def is_path(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def read_table(
-    source: Source, name: str, layout: Layout, expected: Collection[str] = ()
-) -> Table:
+def read_table(source: Source, name: str, layout: Layout, expected: Collection[str] = ()) -> Table:
     """Read a file, a folder of images, an array or a data frame, which must have rows.
 
     Parameters

@@ -1,104 +1,19 @@
-"""A site's records, lined up with the catalogue, and the objective that they define."""
+"""A site's file, lined up with the catalogue."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.arrays import Floats
 from flwr_fsm.data import column_names
-from flwr_fsm.data.catalogue import Catalogue, load_catalogue
-from flwr_fsm.data.columns import Layout, assign_roles, matches, unused_note
+from flwr_fsm.data.catalogue import Catalogue
+from flwr_fsm.data.columns import assign_roles, matches, unused_note
 from flwr_fsm.data.features import check_rows, dense_features, gather
+from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, read_table
+from flwr_fsm.data.records import Records
 from flwr_fsm.data.table import Column, Matrix, Table, fold, listing
 from flwr_fsm.errors import InputError
-from flwr_fsm.objectives import (
-    Coverage,
-    FacilityLocation,
-    Objective,
-    ProbabilisticCoverage,
-    SaturatedCoverage,
-)
-
-__all__ = [
-    "OBJECTIVES",
-    "Catalogue",
-    "Layout",
-    "Records",
-    "load_catalogue",
-    "load_records",
-    "load_site",
-]
-
-OBJECTIVES: dict[str, Callable[..., Objective]] = {
-    "facility-location": FacilityLocation,
-    "saturated-coverage": SaturatedCoverage,
-    "coverage": Coverage,
-    "probabilistic-coverage": ProbabilisticCoverage,
-}
-"""Each takes records × items, and `weights`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Records:
-    """One site's records, as `load_records` returns them."""
-
-    catalogue: Catalogue
-    table: Table
-    values: Matrix
-    """Records × features, or records × items under the precomputed metric."""
-    weights: Floats | None = None
-    columns: tuple[str, ...] | None = None
-    """The names of the columns in `values`, if the source has names."""
-    notes: tuple[str, ...] = ()
-
-    @property
-    def total_weight(self) -> float:
-        return float(self.values.shape[0] if self.weights is None else self.weights.sum())
-
-    def take(self, rows: Items) -> "Records":
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(self, values=self.values[rows], weights=weights)
-
-    def objective(
-        self,
-        name: str = "facility-location",
-        labelled: Sequence[int] = (),
-        labelled_data: "Records | None" = None,
-    ) -> Objective:
-        """Return one of `OBJECTIVES`.
-
-        Only what a selection adds to the `labelled` items, and to `labelled_data`, counts.
-        """
-        if name not in OBJECTIVES:
-            raise InputError(f"unknown objective {name!r}; choose from {', '.join(OBJECTIVES)}")
-        if (labelled or labelled_data) and name != "facility-location":
-            raise InputError(f"already labelled items need facility-location, not {name}")
-        try:
-            if self.catalogue.metric != "precomputed":
-                return self._from_features(name, list(labelled), labelled_data)
-            if labelled_data:
-                raise InputError("it holds no features to compare with the labelled data")
-            objective = OBJECTIVES[name](self.values, weights=self.weights)
-            if labelled and isinstance(objective, FacilityLocation):
-                baseline = objective.best_similarity(labelled)
-                return FacilityLocation(objective.similarity, self.weights, baseline)
-            return objective
-        except InputError as error:
-            raise InputError(f"{self.table.source}: {error}") from error
-
-    def _from_features(self, name: str, labelled: list[int], data: "Records | None") -> Objective:
-        catalogue = self.catalogue
-        features = catalogue.scaled(np.asarray(self.values))
-        if name == "facility-location":
-            known = np.vstack(
-                [catalogue.features[labelled], *([np.asarray(data.values)] if data else [])]
-            )
-            return catalogue.kernel.objective(features, self.weights, catalogue.scaled(known))
-        if name != "saturated-coverage":
-            raise InputError(f"{name} needs records × items, with --metric precomputed")
-        return SaturatedCoverage(catalogue.kernel.similarity(features), weights=self.weights)
+from flwr_fsm.objectives import Objective
 
 
 def load_site(
@@ -143,7 +58,7 @@ def load_records(
         What messages call a source that is not a path.
     """
     layout = layout or Layout()
-    precomputed = catalogue.metric == "precomputed"
+    precomputed = catalogue.precomputed
     expected = catalogue.positions if precomputed else catalogue.columns or ()
     table = read_table(source, name, layout, expected)
 
@@ -175,7 +90,7 @@ def load_records(
     _check_width(table, catalogue, values.shape[1])
     check_rows(table, values, catalogue.metric)
     names = tuple(each.name for each in columns) if table.named and table.matrix is None else None
-    return Records(catalogue, table, values, weights, names or None, tuple(notes))
+    return Records(catalogue, table.source, values, weights, table, names or None, tuple(notes))
 
 
 def _embed(table: Table, catalogue: Catalogue, model: str | None) -> Floats:
@@ -196,6 +111,14 @@ def _feature_columns(table: Table, catalogue: Catalogue, layout: Layout) -> list
         if table.matrix is not None or not table.named:
             layout = _by_position(layout, table, catalogue.features.shape[1])
         return assign_roles(table, layout).features
+    named = set(map(fold, layout.feature_columns))
+    for name in catalogue.columns:
+        # Ballots would tell whoever wrote the catalogue about the values in this column.
+        if column_names.is_id(name) and fold(name) not in named:
+            raise InputError(
+                f"{table.source}: the catalogue asks for {name!r}, which looks like an id. "
+                "If it is a feature, name it in --feature-columns"
+            )
     return _named(table, catalogue.columns, layout, "feature")
 
 
@@ -238,7 +161,7 @@ def _named(table: Table, names: Sequence[str], layout: Layout, what: str) -> lis
 
 
 def _check_width(table: Table, catalogue: Catalogue, width: int) -> None:
-    precomputed = catalogue.metric == "precomputed"
+    precomputed = catalogue.precomputed
     needed = catalogue.num_items if precomputed else catalogue.features.shape[1]
     if width == needed:
         return

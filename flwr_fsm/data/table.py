@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 Id: TypeAlias = int | str
 Matrix: TypeAlias = "NDArray[Any] | sparse.csr_array[Any]"

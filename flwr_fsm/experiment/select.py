@@ -14,12 +14,13 @@ from flwr_fsm.arrays import Floats
 from flwr_fsm.clients import HonestClient
 from flwr_fsm.constraints import Constraint, FeasibleSets
 from flwr_fsm.data import column_names
-from flwr_fsm.data.columns import Layout
+from flwr_fsm.data.catalogue import Catalogue, load_catalogue
+from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, is_path
-from flwr_fsm.data.site import OBJECTIVES, Catalogue, Records, load_catalogue, load_records
+from flwr_fsm.data.records import OBJECTIVES, Records
+from flwr_fsm.data.site import load_records
 from flwr_fsm.data.table import Table
-from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.choices import check_word
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.experiment.engines import simulate
 from flwr_fsm.experiment.select_inputs import (
     Ids,

@@ -9,9 +9,11 @@ import numpy as np
 from flwr_fsm.constraints import Budget, Constraint, Quotas
 from flwr_fsm.data import column_names
 from flwr_fsm.data.catalogue import Catalogue
-from flwr_fsm.data.columns import Layout, assign_roles, matches
+from flwr_fsm.data.columns import assign_roles, matches
+from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, is_path, read_table
-from flwr_fsm.data.site import Records, load_records
+from flwr_fsm.data.records import Records
+from flwr_fsm.data.site import load_records
 from flwr_fsm.data.table import Id, Table, listing
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective

@@ -1,0 +1,111 @@
+"""A site's records, and the objectives that they define over the catalogue."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.data.catalogue import Catalogue
+from flwr_fsm.data.table import Matrix, Table
+from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.objectives import (
+    Coverage,
+    FacilityLocation,
+    FeatureBased,
+    Objective,
+    ProbabilisticCoverage,
+    SaturatedCoverage,
+)
+
+MATRIX_OBJECTIVES: dict[str, Callable[..., Objective]] = {
+    "facility-location": FacilityLocation,
+    "saturated-coverage": SaturatedCoverage,
+    "probabilistic-coverage": ProbabilisticCoverage,
+    "coverage": Coverage,
+}
+"""Each takes records × items, and `weights`."""
+OBJECTIVES = (*MATRIX_OBJECTIVES, "feature-based")
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """One site's records, as `load_records` returns them."""
+
+    catalogue: Catalogue
+    source: str
+    """What messages call them."""
+    values: Matrix
+    """Records × features, or records × items under the precomputed metric."""
+    weights: Floats | None = None
+    table: Table | None = field(default=None, repr=False)
+    """The source, with its other columns."""
+    columns: tuple[str, ...] | None = None
+    """The names of the columns in `values`, if the source has names."""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def total_weight(self) -> float:
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    def take(self, rows: Items) -> "Records":
+        """Return some of the records."""
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], weights=weights, table=None)
+
+    def similarity(self) -> Matrix:
+        """Return the whole records × items matrix."""
+        if self.catalogue.precomputed:
+            return self.values
+        return self.catalogue.kernel.similarity(self.catalogue.scaled(np.asarray(self.values)))
+
+    def objective(
+        self,
+        name: str = "facility-location",
+        labelled: Sequence[int] = (),
+        labelled_data: "Records | None" = None,
+    ) -> Objective:
+        """Return one of `OBJECTIVES`.
+
+        Only what a selection adds to the `labelled` items, and to `labelled_data`, counts.
+        """
+        check_word("objective", name, OBJECTIVES)
+        if (labelled or labelled_data) and name != "facility-location":
+            raise InputError(f"already labelled items need facility-location, not {name}")
+        if name == "coverage" and not self.catalogue.precomputed:
+            raise InputError("coverage needs records × items of 0 and 1, with --metric precomputed")
+        if self.catalogue.precomputed and (labelled_data or name == "feature-based"):
+            what = "labelled data" if labelled_data else name
+            raise InputError(f"{what} needs features, but the sites hold similarities")
+        try:
+            if name == "facility-location":
+                return self._facility_location(list(labelled), labelled_data)
+            if name == "feature-based":
+                return self._feature_based()
+            return MATRIX_OBJECTIVES[name](self.similarity(), weights=self.weights)
+        except InputError as error:
+            raise InputError(f"{self.source}: {error}") from error
+
+    def _facility_location(self, labelled: list[int], data: "Records | None") -> Objective:
+        catalogue = self.catalogue
+        if not catalogue.precomputed:
+            further = [np.asarray(data.values)] if data else []
+            known = catalogue.scaled(np.vstack([catalogue.features[labelled], *further]))
+            features = catalogue.scaled(np.asarray(self.values))
+            return catalogue.kernel.objective(features, self.weights, known)
+        plain = FacilityLocation(self.values, self.weights)
+        if not labelled:
+            return plain
+        return FacilityLocation(plain.similarity, self.weights, plain.best_similarity(labelled))
+
+    def _feature_based(self) -> Objective:
+        """A feature counts by how much of it the records hold."""
+        values = np.asarray(self.values)
+        if min(values.min(), self.catalogue.features.min()) < 0:
+            whose = "its" if values.min() < 0 else "the catalogue's"
+            raise InputError(f"feature-based needs amounts, but {whose} features go below 0")
+        weights = np.ones(len(values)) if self.weights is None else self.weights
+        return FeatureBased(self.catalogue.features, np.einsum("i,ij->j", weights, values))
