@@ -1,89 +1,104 @@
-"""Do objective values agree with submodlib-py and apricot-select where the definition is the same?
+"""Objective values beside submodlib-py's and apricot-select's, where the definition is the same.
 
-    pip install submodlib-py apricot-select
-    python benchmarks/agreement.py
-
-Each library makes its own greedy selection, and we evaluate every prefix of it.
+Each library makes its own greedy selection, and we evaluate every prefix of it. The figure is the
+largest relative difference.
 """
 
-import sys
 import warnings
 
-import apricot
 import numpy as np
-import submodlib
-from submodlib_cpp import FeatureBased as Mode
 
-from flwr_fsm import objectives as ours
+from benchmarks.harness import Row, call_apart, rivals_python
 
-ITEMS, RECORDS, RANK = 120, 300, 15
+ITEMS, RECORDS, RANK, TOLERANCE = 120, 300, 15, 1e-5
 
 
-def submodlib_run(function):
-    chosen = [item for item, _ in function.maximize(RANK, "NaiveGreedy", show_progress=False)]
-    return chosen, [function.evaluate(set(chosen[: size + 1])) for size in range(RANK)]
+class Inputs:
+    def __init__(self):
+        rng = np.random.default_rng(0)
+        self.kernel, self.weights = rng.random((RECORDS, ITEMS)), rng.random(RECORDS)
+        self.covers, self.chances = self.kernel > 0.95, self.kernel**8
+        points = rng.normal(size=(ITEMS, 8))
+        self.square = np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 16)
+        self.labelled = self.kernel[:ITEMS, :3] / 2
+        features = rng.random((ITEMS, 20))  # scaled to [0, 1] below, as submodlib would
+        self.features = (features - features.min(axis=0)) / np.ptp(features, axis=0)
 
 
-def apricot_run(selector, data):
-    selector.fit(data)
-    return selector.ranking, selector.gains.cumsum()
+def theirs():
+    """Return each library function's selection, and the value of each prefix."""
+    import apricot
+    import submodlib
+    from submodlib_cpp import FeatureBased as Mode
 
-
-def pairs():
-    """Yield a name, our objective, and a library's selection with its running values."""
-    rng = np.random.default_rng(0)
-    kernel, weights = rng.random((RECORDS, ITEMS)), rng.random(RECORDS)
-    covers, chances = kernel > 0.95, kernel**8
-    points = rng.normal(size=(ITEMS, 8))
-    square = ours.Metric(points, "euclidean").similarity(points).astype(float)
-    private = kernel[:ITEMS, :3] / 2
-    features = rng.random((ITEMS, 20))
-    features = (features - features.min(axis=0)) / np.ptp(features, axis=0)  # submodlib does so too
-
-    function = submodlib.FacilityLocationFunction(ITEMS, "dense", True, RECORDS, kernel)
-    yield "submodlib facility location", ours.FacilityLocation(kernel), submodlib_run(function)
-    function = submodlib.FacilityLocationConditionalGainFunction(ITEMS, 3, square, private.copy())
-    conditioned = ours.FacilityLocation(square, baseline=private.max(axis=1))
-    yield "submodlib conditional gain", conditioned, submodlib_run(function)
-    sets = [set(np.flatnonzero(column).tolist()) for column in covers.T]
-    function = submodlib.SetCoverFunction(ITEMS, sets, RECORDS, weights.tolist())
-    yield "submodlib set cover", ours.Coverage(covers, weights), submodlib_run(function)
-    function = submodlib.ProbabilisticSetCoverFunction(
-        ITEMS, chances.T.tolist(), RECORDS, weights.tolist()
-    )
-    probabilistic = ours.ProbabilisticCoverage(chances, weights)
-    yield "submodlib probabilistic cover", probabilistic, submodlib_run(function)
-    for concave, mode in {"sqrt": Mode.squareRoot, "log": Mode.logarithmic}.items():
-        function = submodlib.FeatureBasedFunction(
-            ITEMS, features.tolist(), 20, False, weights[:20].tolist(), mode
-        )
-        weighted = ours.FeatureBased(features, weights[:20], concave)
-        yield f"submodlib feature-based, {concave}", weighted, submodlib_run(function)
-        run = apricot_run(apricot.FeatureBasedSelection(RANK, concave, optimizer="lazy"), features)
-        yield f"apricot feature-based, {concave}", ours.FeatureBased(features, None, concave), run
-    run = apricot_run(apricot.FacilityLocationSelection(RANK, "precomputed"), square)
-    yield "apricot facility location", ours.FacilityLocation(square), run
-    run = apricot_run(
-        apricot.SaturatedCoverageSelection(RANK, "precomputed", 0.1, optimizer="naive"), square
-    )
-    yield "apricot saturated coverage", ours.SaturatedCoverage(square, saturation=0.1), run
-    run = apricot_run(
-        apricot.MaxCoverageSelection(RANK, optimizer="lazy"), covers.T.astype(float, order="C")
-    )
-    yield "apricot max coverage", ours.Coverage(covers), run
-
-
-def main():
     warnings.simplefilter("ignore")
-    print(f"{'':<32}{'relative difference':>20}{'our greedy / theirs':>21}")
-    worst = 0.0
-    for name, objective, (chosen, values) in pairs():
+    given, runs = Inputs(), {}
+    weights, features = given.weights.tolist(), given.features.tolist()
+    sets = [set(np.flatnonzero(column).tolist()) for column in given.covers.T]
+    for name, function in {
+        "facility location": submodlib.FacilityLocationFunction(
+            ITEMS, "dense", True, RECORDS, given.kernel
+        ),
+        "conditioned facility location": submodlib.FacilityLocationConditionalGainFunction(
+            ITEMS, 3, given.square, given.labelled
+        ),
+        "weighted coverage": submodlib.SetCoverFunction(ITEMS, sets, RECORDS, weights),
+        "probabilistic coverage": submodlib.ProbabilisticSetCoverFunction(
+            ITEMS, given.chances.T.tolist(), RECORDS, weights
+        ),
+        "weighted features, sqrt": submodlib.FeatureBasedFunction(
+            ITEMS, features, 20, False, weights[:20], Mode.squareRoot
+        ),
+        "weighted features, log": submodlib.FeatureBasedFunction(
+            ITEMS, features, 20, False, weights[:20], Mode.logarithmic
+        ),
+    }.items():
+        chosen = [item for item, _ in function.maximize(RANK, "NaiveGreedy", show_progress=False)]
+        values = [function.evaluate(set(chosen[: size + 1])) for size in range(RANK)]
+        runs[name] = "submodlib", chosen, values
+    for name, (kind, settings, data) in {
+        "square facility location": ("FacilityLocation", ["precomputed"], given.square),
+        "saturated coverage": ("SaturatedCoverage", ["precomputed", 0.1], given.square),
+        "coverage": ("MaxCoverage", [], given.covers.T.astype(float, order="C")),
+        "features, sqrt": ("FeatureBased", ["sqrt"], given.features),
+        "features, log": ("FeatureBased", ["log"], given.features),
+    }.items():
+        selector = getattr(apricot, f"{kind}Selection")(RANK, *settings, optimizer="naive").fit(
+            data
+        )
+        runs[name] = "apricot", selector.ranking.tolist(), selector.gains.cumsum().tolist()
+    return runs
+
+
+def ours():
+    from flwr_fsm import objectives
+
+    given = Inputs()
+    return {
+        "facility location": objectives.FacilityLocation(given.kernel),
+        "conditioned facility location": objectives.FacilityLocation(
+            given.square, baseline=given.labelled.max(axis=1)
+        ),
+        "weighted coverage": objectives.Coverage(given.covers, given.weights),
+        "probabilistic coverage": objectives.ProbabilisticCoverage(given.chances, given.weights),
+        "weighted features, sqrt": objectives.FeatureBased(given.features, given.weights[:20]),
+        "weighted features, log": objectives.FeatureBased(
+            given.features, given.weights[:20], "log"
+        ),
+        "square facility location": objectives.FacilityLocation(given.square),
+        "saturated coverage": objectives.SaturatedCoverage(given.square, saturation=0.1),
+        "coverage": objectives.Coverage(given.covers),
+        "features, sqrt": objectives.FeatureBased(given.features),
+        "features, log": objectives.FeatureBased(given.features, concave="log"),
+    }
+
+
+def run():
+    runs = call_apart(theirs, python=rivals_python())
+    for name, objective in ours().items():
+        library, chosen, values = runs[name]
         own = np.array([objective.value(chosen[: size + 1]) for size in range(RANK)])
-        difference = np.abs(own / values - 1).max()
-        worst = max(worst, difference)
-        print(f"{name:<32}{difference:20.1e}{ours.greedy(objective, RANK).value / own[-1]:21.4f}")
-    sys.exit(None if worst < 1e-5 else "the values disagree")
-
-
-if __name__ == "__main__":
-    main()
+        gap = np.abs(own / values - 1).max()
+        yield Row(
+            name.capitalize(), f"{gap:.0e}", library, "", f"< {TOLERANCE:.0e}", gap < TOLERANCE
+        )

@@ -4,14 +4,16 @@ A benchmark is a module of this folder whose `run()` yields `Row`s. The first li
 is its heading. Each runs in a fresh process.
 """
 
+import json
 import os
 import re
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 DATA_DIR, RIVALS = "BENCHMARK_DATA_DIR", "BENCHMARK_RIVALS"
@@ -75,15 +77,35 @@ def best_times(
     return times
 
 
+def output_of(*command: object) -> str:
+    """Run a command, which must succeed, and return its standard output."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    return done.stdout
+
+
 def command_time(*command: object, repeats: int = 3) -> float:
-    """Return the shortest wall-clock time of a command, which must succeed."""
+    """Return the shortest wall-clock time of a command."""
+    return best_times(lambda: output_of(*command), repeats=repeats, clock=time.perf_counter)[0]
 
-    def work() -> None:
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(f"{command} failed:\n{done.stderr}")
 
-    return best_times(work, repeats=repeats, clock=time.perf_counter)[0]
+def call_apart(function: Callable[..., Any], *args: Any, python: str = sys.executable) -> Any:
+    """Call a benchmark's function in a fresh interpreter. Arguments and result travel as JSON."""
+    code = (
+        f"import json, sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r}); "
+        f"from {function.__module__} import {function.__name__} as function; "
+        "print('\\n' + json.dumps(function(*json.loads(sys.argv[1]))))"
+    )
+    return json.loads(output_of(python, "-c", code, json.dumps(args)).splitlines()[-1])
+
+
+def rivals_python() -> str:
+    """Return the interpreter that has submodlib and apricot, or skip the benchmark."""
+    python = os.environ.get(RIVALS, sys.executable)
+    if subprocess.run([python, "-c", "import apricot, submodlib"], capture_output=True).returncode:
+        raise Skipped("it needs a --rivals interpreter with submodlib-py and apricot-select")
+    return python
 
 
 def peak_megabytes() -> float:

@@ -1,27 +1,22 @@
-"""Time and memory of facility location beside submodlib-py and apricot-select. Linux only.
-
-    pip install submodlib-py apricot-select
-    python benchmarks/libraries.py [--threads 1]
+"""Facility location beside submodlib-py and apricot-select, on one thread.
 
 Each contender runs in a process of its own, first on a tiny input so that imports are not timed.
-The time runs from the arrays to the selection. Memory is the whole process's peak, and that
-peak less the input. Quality is the gain over a random pick, as a share of the better library's. apricot takes
-only square problems. Speed-up and memory are against the best of the rivals that reach 98%.
+The time runs from the arrays to the selection, and memory is the whole process's peak. Quality is
+the gain over a random pick, as a share of the better library's. apricot takes only square problems.
 """
 
-import argparse
-import multiprocessing
-import os
-import re
 import tempfile
 import time
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.harness import Row, call_apart, faster, peak_megabytes, rivals_python, threads
+
 CASES = [(60_000, 500, 10), (5_000, 5_000, 100)]
-FEATURES, CLIENTS = 64, 60
+FEATURES, CLIENTS, QUALITY = 64, 60, 0.98
 
 # A contender takes the rank, and a kernel or (records, catalogue). It returns a selection.
 
@@ -81,25 +76,24 @@ def cosine_kernel(records, catalogue):
     return np.maximum(kernel, 0, out=kernel)
 
 
-def measure(contender, rank, folder, source):
-    """Return the seconds, the peak megabytes with and without the input, and the selection."""
+def measure(name, rank, folder, source):
+    """Return a contender's seconds, peak megabytes and selection."""
     warnings.simplefilter("ignore")
-    kernel = features = None
-    if source == "kernel":
-        kernel = np.load(folder / "kernel.npy")
+    contender, kernel, features = globals()[name], None, None
+    if source == "a kernel":
+        kernel = np.load(Path(folder, "kernel.npy"))
         contender(2, kernel[:120, :120].copy(), None)
     else:
-        features = np.load(folder / "records.npy"), np.load(folder / "catalogue.npy")
+        features = np.load(Path(folder, "records.npy")), np.load(Path(folder, "catalogue.npy"))
         contender(2, None, (features[0][:120], features[1][:120]))
     times = []
-    while sum(times) < 1 and len(times) < 5:
-        start = time.perf_counter()
+    while sum(times) < 1.5 and len(times) < 5:
+        start = time.process_time()
         selection = contender(rank, kernel, features)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
         if len(times) == 1:
-            peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    given = sum(array.nbytes for array in features or [kernel]) / 2**20
-    return min(times), int(peak[1]) / 1024, int(peak[1]) / 1024 - given, list(selection)
+            peak = peak_megabytes()
+    return min(times), peak, list(map(int, selection))
 
 
 def make_case(records, items, folder):
@@ -110,53 +104,56 @@ def make_case(records, items, folder):
     points = points.astype(np.float32)
     catalogue = points[:items] if records == items else points[records:]
     kernel = cosine_kernel(points[:records], catalogue)
-    for name, array in {
-        "records": points[:records],
-        "catalogue": catalogue,
-        "kernel": kernel,
-    }.items():
-        np.save(folder / name, array)
+    np.save(Path(folder, "records"), points[:records])
+    np.save(Path(folder, "catalogue"), catalogue)
+    np.save(Path(folder, "kernel"), kernel)
     return kernel
 
 
-def compare(records, items, rank, folder):
+class Entry(NamedTuple):
+    name: str
+    seconds: float
+    megabytes: float
+    gain: float
+
+
+def compare(records, items, rank, folder, python):
     kernel, rng = make_case(records, items, folder), np.random.default_rng(0)
 
     def value(selection):
         return kernel[:, selection].max(axis=1).sum(dtype=float)
 
+    def enter(name, source, **where):
+        seconds, megabytes, selection = call_apart(measure, name, rank, folder, source, **where)
+        return Entry(name.replace("_", ", "), seconds, megabytes, value(selection) - random)
+
     random = np.mean([value(rng.choice(items, rank, replace=False)) for _ in range(50)])
-    theirs = [submodlib, submodlib_sampling, *([apricot] if records == items else [])]
-    ours = [centralized, *([federated] if records != items else [])]
-    for source in ("kernel", "features"):
-        results = {}
-        for contender in theirs + ours:
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                *costs, selection = pool.apply(measure, (contender, rank, folder, source))
-            results[contender] = np.array(costs), value(selection) - random
-        best = max(results[contender][1] for contender in theirs)
-        least = np.min(
-            [costs for costs, gain in map(results.get, theirs) if gain >= 0.98 * best], 0
-        )
-        print(f"{records:,} × {items:,}, rank {rank}, from {source}")
-        for contender, (costs, gain) in results.items():
-            line = f"  {contender.__name__:<20}{costs[0]:8.3f}{costs[1]:9.0f}{gain / best:9.1%}"
-            seconds, peak, extra = costs / least
-            print(
-                line + (f"{1 / seconds:9.1f}×{peak:7.0%}{extra:12.0%}" if contender in ours else "")
+    theirs = ["submodlib", "submodlib_sampling", *(["apricot"] if records == items else [])]
+    targets = {"centralized": 5} | ({"federated": 2} if records != items else {})
+    for source in ("a kernel", "features"):
+        rivals = [enter(name, source, python=python) for name in theirs]
+        best = max(rival.gain for rival in rivals)
+        rivals = [rival for rival in rivals if rival.gain >= QUALITY * best]
+        fastest = min(rivals, key=lambda rival: rival.seconds)
+        leanest = min(rivals, key=lambda rival: rival.megabytes)
+        for name, target in targets.items():
+            ours = enter(name, source)
+            what = f"{records:,} × {items:,}, rank {rank}, from {source}, {name}"
+            yield faster(what, ours.seconds, fastest.name, fastest.seconds, target)
+            share, quality = ours.megabytes / leanest.megabytes, ours.gain / best
+            yield Row(
+                "– memory",
+                f"{ours.megabytes:,.0f} MB",
+                f"{leanest.name}: {leanest.megabytes:,.0f} MB",
+                f"{share:.0%}",
+                "≤ 50%",
+                share <= 0.5,
             )
+            yield Row("– quality", f"{quality:.1%}", "", "", f"≥ {QUALITY:.0%}", quality >= QUALITY)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", default="1")
-    threads = parser.parse_args().threads
-    os.environ.update(OMP_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads)
-    print(" " * 22 + " seconds  peak MB  quality  speed-up   peak  less input")
-    with tempfile.TemporaryDirectory() as folder:
+def run():
+    python = rivals_python()
+    with threads(1), tempfile.TemporaryDirectory() as folder:
         for case in CASES:
-            compare(*case, Path(folder))
-
-
-if __name__ == "__main__":
-    main()
+            yield from compare(*case, folder, python)
