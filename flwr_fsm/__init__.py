@@ -7,8 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flwr_fsm.clients import HonestClient
+    from flwr_fsm.clients import HonestClient, SelectionMod
     from flwr_fsm.constraints import Budget, Matroid, Quotas
+    from flwr_fsm.data.catalogue import load_catalogue
     from flwr_fsm.experiment.engines import simulate
     from flwr_fsm.experiment.select import select
     from flwr_fsm.objectives import FacilityLocation, Objective
@@ -24,6 +25,8 @@ _HOMES = {
     "ProportionalGreedy": "strategies",
     "Quotas": "constraints",
     "RobustFSM": "strategies",
+    "SelectionMod": "clients",
+    "load_catalogue": "data.catalogue",
     "select": "experiment.select",
     "simulate": "experiment.engines",
 }
@@ -38,6 +41,8 @@ __all__ = [
     "ProportionalGreedy",
     "Quotas",
     "RobustFSM",
+    "SelectionMod",
+    "load_catalogue",
     "select",
     "simulate",
 ]

@@ -50,7 +50,7 @@ class SelectionClient(NumPyClient):
         """Answer `request`. `rng` is fixed by the run's seed, the step and this client's name."""
 
     def default_name(self) -> str:
-        """Return the name to give at the roll call when `name` is None."""
+        """Return the name to give at the roll call when there is no `name`."""
         return ""
 
     def fit(
@@ -65,7 +65,8 @@ class SelectionClient(NumPyClient):
         server_round, request, dense = wire.decode_question(tensors, self.num_items)
         own = self.fingerprint or ""
         if isinstance(request, wire.RollCall):
-            name = self.default_name() if self.name is None else self.name
+            # A default name may come from the records, which secure aggregation is there to hide.
+            name = self.name or ("" if dense else self.default_name())
             return wire.encode_introduction(wire.Introduction(name, own, self.num_items))
         if fingerprint != own:
             raise wire.WireError("this site's catalogue, item order or metric is not the run's")

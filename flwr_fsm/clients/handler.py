@@ -13,19 +13,14 @@ from flwr_fsm.clients.base import SelectionClient
 LoadClient = Callable[[Context], NumPyClient]
 
 
-def answer(message: Message, context: Context, load: LoadClient) -> Message:
+def serve(message: Message, context: Context, load: LoadClient) -> Message:
     """Return the reply to a selection request, as a `client_fn` app would send it.
 
     `load` is called only if the message needs a ballot: most stages of SecAgg+ do not.
     """
-    if is_masked(message):
+    if RECORD_KEY_CONFIGS in message.content:
         return secaggplus_mod(message, context, lambda inner, _: _fit(load(context), inner))
     return _fit(load(context), message)
-
-
-def is_masked(message: Message) -> bool:
-    """Tell whether `message` is a stage of SecAgg+."""
-    return RECORD_KEY_CONFIGS in message.content
 
 
 def _fit(client: NumPyClient, message: Message) -> Message:

@@ -47,8 +47,13 @@ class SelectionStrategy(Strategy):
         self._link: GridLink | None = None
         if self.options.secure_aggregation:
             self.check_secure_aggregation()
+        num_items, catalogue = protocol.feasible.num_items, self.options.catalogue
+        if catalogue is not None and catalogue.num_items != num_items:
+            raise InputError(
+                f"num_items is {num_items}, but the catalogue has {catalogue.num_items}"
+            )
         if not protocol.done:  # Refuse now what could not be sent later.
-            wire.encode_question(wire.Question(0, protocol.request()), protocol.feasible.num_items)
+            wire.encode_question(wire.Question(0, protocol.request()), num_items)
 
     @property
     def max_rounds(self) -> int:
@@ -67,7 +72,7 @@ class SelectionStrategy(Strategy):
         """The selection of the last run. Reading it earlier is an error."""
         return self.result.selection
 
-    def start(  # type: ignore[override]
+    def start(
         self,
         grid: Grid,
         initial_arrays: ArrayRecord | None = None,
@@ -150,7 +155,7 @@ class SelectionStrategy(Strategy):
         """Log the result of the run, write it to `output`, and return it. `start` calls this."""
         result = self.result
         self._link = None
-        logger.info("Selected after %s rounds: %s", result.rounds, result.selection)
+        logger.info("Selected after %s rounds: %s", result.rounds, result.ids)
         if self.options.output is not None:
             result.save(path := Path(self.options.output).expanduser().absolute())
             logger.info("The result is in %s", path)

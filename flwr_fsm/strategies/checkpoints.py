@@ -55,8 +55,8 @@ class Checkpoint:
         if not self.path.exists():
             return False
         try:
-            with np.lib.npyio.NpzFile(self.path, allow_pickle=False) as file:
-                arrays = dict(file)
+            with self.path.open("rb") as file:
+                arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
             saved = json.loads(arrays.pop("run").tobytes())
             self._check(saved, roster.fingerprint)
             state = {name.removeprefix(_STATE): array for name, array in arrays.items()}

@@ -4,11 +4,15 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypedDict
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 from flwr_fsm.arrays import Floats
 from flwr_fsm.constraints.checks import as_amounts, as_count
 from flwr_fsm.errors import InputError
+
+if TYPE_CHECKING:
+    from flwr_fsm.data.catalogue import Catalogue
 
 Weights: TypeAlias = Mapping[int, float] | Sequence[float] | Floats
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -23,8 +27,11 @@ class Options:
     weights : mapping or sequence, optional
         The operator's weight for each site: by node id in a deployment, where a node that is not
         listed has no vote, and by client position under `simulate`. By default all weigh 1.
+    catalogue : Catalogue, optional
+        The items to select from. It is sent, once, to each site that holds no catalogue; a site
+        that holds another has no vote. The result then gives the selected items' ids too.
     fingerprint : str, optional
-        The fingerprint that a site's catalogue must have. By default, that of most sites.
+        Without `catalogue`, the fingerprint that a site's must have. By default, most sites'.
     min_available_nodes : int
         How many sites must pass the roll call before the first round.
     quorum : float
@@ -47,6 +54,7 @@ class Options:
     """
 
     weights: Weights | None = None
+    catalogue: "Catalogue | None" = None
     fingerprint: str | None = None
     min_available_nodes: int = 2
     quorum: float = 0.5
@@ -66,6 +74,13 @@ class Options:
         for name in ("timeout", "connect_timeout"):
             if not 0 < (seconds := getattr(self, name)) < math.inf:
                 raise InputError(f"{name} must be a finite number of seconds, not {seconds}")
+        if self.catalogue is not None and not hasattr(self.catalogue, "to_arrays"):
+            raise InputError("catalogue must be a Catalogue, such as load_catalogue(path) returns")
+        if self.catalogue is not None and self.fingerprint is not None:
+            raise InputError("give a catalogue or a fingerprint, not both")
+        for name in ("checkpoint", "output"):
+            if (path := getattr(self, name)) is not None and Path(path).expanduser().is_dir():
+                raise InputError(f"{name} must name a file, but {str(path)!r} is a folder")
         weights = self.weights
         if isinstance(weights, Mapping):
             if any(isinstance(node, str) for node in weights):
@@ -97,6 +112,7 @@ class OptionValues(TypedDict, total=False):
     """The fields of `Options`, as keyword arguments."""
 
     weights: Weights | None
+    catalogue: "Catalogue | None"
     fingerprint: str | None
     min_available_nodes: int
     quorum: float

@@ -60,6 +60,8 @@ class SelectionResult(Result):
     ----------
     selection : list of int
         Indices into the catalogue. `arrays` holds them too, under ``"selection"``.
+    ids : list
+        The same items by their ids, if the strategy was given the `catalogue`; else the indices.
     history : list of Round
     sites : list of Site
         The sites that passed the roll call, by voter number.
@@ -71,6 +73,7 @@ class SelectionResult(Result):
     """
 
     selection: list[int] = field(default_factory=list)
+    ids: list[int | str] = field(default_factory=list)
     history: list[Round] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     refused: list[Site] = field(default_factory=list)
@@ -86,6 +89,7 @@ class SelectionResult(Result):
         document = {
             "version": 1,
             "selection": self.selection,
+            "ids": self.ids,
             "rounds": self.rounds,
             "sites": self.sites,
             "refused": self.refused,

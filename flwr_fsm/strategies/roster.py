@@ -17,6 +17,9 @@ from flwr_fsm.strategies.result import Site, problems
 
 logger = logging.getLogger("flwr.fsm")
 
+MAX_DELIVERIES = 3
+"""How often a voter may have the catalogue sent. Each time costs the run one more exchange."""
+
 
 @dataclass
 class Member(Site):
@@ -27,11 +30,14 @@ class Member(Site):
     """Timeouts in a row, or, before it is admitted, failed roll calls."""
     due: int = 0
     """The first round in which it is worth asking again."""
+    deliveries: int = 0
+    lacks_catalogue: bool = False
 
     def record(self, failure: wire.Failure) -> None:
         self.invalid += failure.kind == "invalid"
         self.missing += failure.kind != "invalid"
         self.problem = failure.reason
+        self.lacks_catalogue = wire.NO_CATALOGUE in failure.reason
 
     def strike(self, server_round: int) -> None:
         """Ask ever more rarely, so that a site that hangs does not cost a timeout every round."""
@@ -49,7 +55,7 @@ class Roster:
     num_items: int
     seed: int
     options: Options
-    fingerprint: str | None = None
+    fingerprint: str | None = field(init=False)
     voters: list[Member] = field(default_factory=list)
     outsiders: dict[int, Member] = field(default_factory=dict)
     """The nodes that have not passed the roll call."""
@@ -58,6 +64,8 @@ class Roster:
     def __post_init__(self) -> None:
         if not isinstance(self.options.weights, Mapping | None):
             raise InputError("outside `simulate`, weights must be a mapping from node id to weight")
+        catalogue = self.options.catalogue
+        self.fingerprint = self.options.fingerprint if catalogue is None else catalogue.fingerprint
 
     def attend(self, link: Link, server_round: int) -> Floats:
         """Call the roll for new nodes, and return each voter's weight: 0 for one that has left."""
@@ -75,6 +83,8 @@ class Roster:
         elif due := [n for n in self._strangers(nodes) if self.outsiders[n].due <= server_round]:
             self._admit(self._call(link, due))
             self._turn_away(due, server_round)
+        lacking = [v for v in self.voters if v.lacks_catalogue and v.deliveries < MAX_DELIVERIES]
+        self._deliver(link, [voter for voter in lacking if voter.node in nodes])
         weights = np.array([self._weight(v.node) * (v.node in nodes) for v in self.voters])
         if (present := np.count_nonzero(weights)) < options.needed(self.opening_size):
             raise QuorumError(
@@ -102,22 +112,25 @@ class Roster:
         if [name for name, _ in arrivals] == [voter.name for voter in voters]:
             for voter, (_, node) in zip(voters, arrivals, strict=True):
                 voter.node = self.outsiders.pop(node).node
+        else:
+            logger.warning("The nodes and their names are not the checkpoint's: all join as new")
 
     def _open(self, link: Link, nodes: Collection[int]) -> Collection[int]:
         """Hold the opening roll call, again for nodes that fail it or connect meanwhile."""
         heard: dict[int, wire.Introduction] = {}
         pending = self._strangers(nodes)
+        calls: Counter[int] = Counter()
         for _ in range(1 + self.options.max_retries):
             heard |= self._call(link, pending)
+            calls.update(pending)
             nodes = link.nodes()
             called = self._strangers(nodes)
             wanted = max(self.options.min_available_nodes, self.options.needed(len(called)))
-            pending = [
-                node
-                for node in called
-                if node not in heard
-                and (len(heard) < wanted or self.outsiders[node].problem != SILENCE.reason)
-            ]
+            pending = [node for node in called if node not in heard]
+            if len(heard) >= wanted:  # The run could open, so it waits little for the others.
+                pending = [
+                    n for n in pending if calls[n] < 2 and self._problem(n) != SILENCE.reason
+                ]
             if not pending:
                 break
         self._admit(heard)
@@ -142,12 +155,39 @@ class Roster:
         return [node for node in strangers if self._weight(node)]
 
     def _call(self, link: Link, nodes: list[int]) -> dict[int, wire.Introduction]:
-        tensors = wire.encode_question(wire.Question(0, wire.RollCall()), self.num_items)
+        """Call the roll for these strangers, again with the catalogue for those that need it."""
+        heard = self._introductions(link, [self.outsiders[node] for node in nodes], wire.RollCall())
+        lacking = [self.outsiders[node] for node, said in heard.items() if not said.num_items]
+        for member in lacking:
+            member.problem = f"{wire.NO_CATALOGUE}: set fsm-catalogue there, or catalogue= here"
+            del heard[member.node]
+        return heard | self._deliver(link, lacking)
+
+    def _deliver(self, link: Link, members: list[Member]) -> dict[int, wire.Introduction]:
+        if self.options.catalogue is None or not members:
+            return {}
+        arrays = self.options.catalogue.to_arrays()
+        if (size := sum(array.nbytes for array in arrays.values())) > wire.MAX_BYTES:
+            raise InputError(
+                f"the catalogue takes {size:,} bytes, and a site accepts {wire.MAX_BYTES:,}: "
+                "give each site the file, under fsm-catalogue"
+            )
+        for member in members:
+            member.deliveries += 1
+            member.lacks_catalogue = False
+        logger.info("Sending the catalogue to %s sites", len(members))
+        return self._introductions(link, members, wire.RollCall(arrays))
+
+    def _introductions(
+        self, link: Link, members: list[Member], roll_call: wire.RollCall
+    ) -> dict[int, wire.Introduction]:
+        question = wire.Question(0, roll_call, self.options.secure_aggregation)
         config = wire.SiteConfig(fingerprint=self.fingerprint).encode()
-        answers = link.exchange(Call(0, tensors, dict.fromkeys(nodes, config)))
+        configs = {member.node: config for member in members}
+        answers = link.exchange(Call(0, wire.encode_question(question, self.num_items), configs))
         heard = {}
-        for node in nodes:
-            answer, member = answers[node], self.outsiders[node]
+        for member in members:
+            answer = answers[node := member.node]
             if isinstance(answer, wire.Failure):
                 member.record(answer)
                 continue

@@ -38,9 +38,7 @@ class Run:
     ) -> None:
         self.protocol = copy.deepcopy(protocol, {id(protocol.feasible): protocol.feasible})
         self.options = options
-        self.roster = Roster(
-            protocol.feasible.num_items, protocol.seed, options, options.fingerprint
-        )
+        self.roster = Roster(protocol.feasible.num_items, protocol.seed, options)
         self.history: list[Round] = []
         self._listeners = listeners
         self._evaluations: dict[int, MetricRecord] = {}
@@ -137,13 +135,15 @@ class Run:
                 f"the run is unfinished after {len(self.history)} rounds, and has no selection "
                 f"yet: it may need {self.protocol.max_rounds} (the strategy's `max_rounds`)"
             )
+        selection, catalogue = self._selection(), self.options.catalogue
         return SelectionResult(
             arrays=self.arrays(),
             train_metrics_clientapp={
                 r.server_round: MetricRecord(r.tallies()) for r in self.history
             },
             evaluate_metrics_serverapp=dict(self._evaluations),
-            selection=self._selection(),
+            selection=selection,
+            ids=[item if catalogue is None else catalogue.ids[item] for item in selection],
             history=list(self.history),
             sites=[site.public() for site in self.roster.voters],
             refused=[site.public() for site in self.roster.outsiders.values()],

@@ -82,12 +82,12 @@ class _Host:
             node = message.metadata.dst_node_id
             asked[node] = self._link.known_as(node)
             message.content = wire.copy_content(message.content)
-            message.content.setdefault(wire.CONFIG, ConfigRecord(wire.SiteConfig().encode()))
+            message.content.setdefault(wire.CONFIG, ConfigRecord({**wire.SiteConfig().encode()}))
         replies = [r for r in self._link.send(messages) if r.metadata.src_node_id in asked]
         for reply in replies:
             node = asked.pop(reply.metadata.src_node_id)
             if reply.has_error():
-                self.failures[node] = wire.Failure("error", wire.printable(reply.error.reason))
+                self.failures[node] = wire.Failure("error", wire.printable(str(reply.error.reason)))
         self.failures |= dict.fromkeys(asked.values(), self._link.absence())
         # Flower cannot unmask the sum if a site drops out before it has shared its keys, in the
         # first two stages. With no replies the workflow stops, and starts again without that site.

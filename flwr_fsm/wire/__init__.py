@@ -5,6 +5,7 @@ the question and are the same for every site; its config holds the format's vers
 seed and the catalogue's fingerprint. A reply holds arrays alone.
 """
 
+from flwr_fsm.wire.fields import MAX_BYTES
 from flwr_fsm.wire.records import (
     CONFIG,
     TENSOR_TYPE,
@@ -17,6 +18,7 @@ from flwr_fsm.wire.records import (
     request_content,
 )
 from flwr_fsm.wire.replies import (
+    NO_CATALOGUE,
     Answer,
     Failure,
     Introduction,
@@ -32,12 +34,15 @@ from flwr_fsm.wire.requests import (
     RollCall,
     SiteConfig,
     decode_question,
+    decode_roll_call,
     encode_question,
 )
 from flwr_fsm.wire.tensors import Tensors, WireError, decode_array, pack, unpack
 
 __all__ = [
     "CONFIG",
+    "MAX_BYTES",
+    "NO_CATALOGUE",
     "TENSOR_TYPE",
     "Answer",
     "Failure",
@@ -52,6 +57,7 @@ __all__ = [
     "decode_ballot",
     "decode_introduction",
     "decode_question",
+    "decode_roll_call",
     "encode_ballot",
     "encode_dense_ballot",
     "encode_introduction",

@@ -11,7 +11,10 @@ from flwr_fsm.arrays import Floats, Items, Mask
 from flwr_fsm.wire.tensors import Tensors, WireError, pack, unpack
 
 MAX_ARRAYS = 32
-_MAX_HEADING = 1 << 22
+MAX_BYTES = 1 << 30
+"""The largest request. Only one that carries a catalogue comes near it."""
+
+_MAX_HEADING = 1 << 16
 _T = TypeVar("_T")
 
 
@@ -39,6 +42,8 @@ class Fields:
     def __init__(self, tensors: Tensors) -> None:
         if not 0 < len(tensors) <= MAX_ARRAYS or len(tensors[0]) > _MAX_HEADING:
             raise WireError("the request has no heading, or is too large")
+        if sum(map(len, tensors)) > MAX_BYTES:
+            raise WireError(f"the request is larger than {MAX_BYTES:,} bytes")
         heading, *arrays = map(unpack, tensors)
         try:
             scalars = json.loads(heading.tobytes())

@@ -14,6 +14,8 @@ from flwr_fsm.wire.tensors import Tensors, WireError, pack, unpack
 MAX_TEXT = 200
 """The most characters in a name or a fingerprint."""
 
+NO_CATALOGUE = "the site holds no copy of the run's catalogue"
+
 
 class Failure(NamedTuple):
     """Why a site's answer cannot be used."""

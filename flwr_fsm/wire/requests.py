@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flwr.common import Scalar
+from numpy.typing import NDArray
 
 from flwr_fsm.constraints import Budget, FeasibleSets, Quotas
 from flwr_fsm.errors import InputError
@@ -47,6 +48,9 @@ class SiteConfig(NamedTuple):
 class RollCall:
     """Give your name, and say which catalogue you hold."""
 
+    catalogue: Mapping[str, NDArray[Any]] | None = None
+    """The server's catalogue, as arrays, for a site that has said that it holds none."""
+
 
 class Question(NamedTuple):
     """A request, and the round that its answer must quote."""
@@ -54,7 +58,7 @@ class Question(NamedTuple):
     server_round: int
     request: Request | RollCall
     dense: bool = False
-    """Whether the ballot is to be added to others under secure aggregation."""
+    """Whether ballots are added up under secure aggregation, as zeros and ones."""
 
 
 _Fields: TypeAlias = dict[str, Any]
@@ -63,10 +67,10 @@ _Fields: TypeAlias = dict[str, Any]
 def encode_question(question: Question, num_items: int) -> Tensors:
     """Pack a question about a catalogue of `num_items`. Fractional solutions travel sparse."""
     request = question.request
-    fields: _Fields = {"round": question.server_round, "num_items": num_items}
+    fields: _Fields = {"round": question.server_round, "dense": question.dense}
     if isinstance(request, RollCall):
-        return encode_fields(fields | {"kind": "roll call"})
-    fields |= {"step": request.step, "dense": question.dense}
+        return encode_fields({**fields, "kind": "roll call", **(request.catalogue or {})})
+    fields |= {"num_items": num_items, "step": request.step}
     if isinstance(request, VoteRequest):
         fields |= {"kind": "vote", "options": len(request.options)}
         fields |= {f"option {i}": option for i, option in enumerate(request.options)}
@@ -103,14 +107,26 @@ def decode_question(tensors: Tensors, num_items: int) -> Question:
     """
     fields = Fields(tensors)
     kind, server_round = fields.scalar("kind", str), fields.count("round")
+    dense = fields.scalar("dense", bool)
     if kind == "roll call":
-        return Question(server_round, RollCall())
+        return Question(server_round, RollCall(), dense)
     if (asked := fields.count("num_items")) != num_items:
         raise WireError(f"the request is about {asked} items, but this site has {num_items}")
     if kind not in _DECODERS:
         raise WireError("the request is of an unknown kind")
     request = _DECODERS[kind](fields, fields.count("step"), num_items)
-    return Question(server_round, request, fields.scalar("dense", bool))
+    return Question(server_round, request, dense)
+
+
+def decode_roll_call(tensors: Tensors) -> RollCall | None:
+    """Unpack an untrusted roll call, which needs no catalogue. Return None for other questions."""
+    fields = Fields(tensors)
+    if fields.scalar("kind", str) != "roll call":
+        return None
+    if "features" not in fields:
+        return RollCall()
+    about, features = fields.array("about", "u"), fields.array("features", "f", ndim=2)
+    return RollCall({"about": about, "features": features})
 
 
 def _decode_rank(fields: Fields, step: int, num_items: int) -> Request:

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from flwr.common import bytes_to_ndarray
 
-from flwr_fsm import simulate
+from flwr_fsm import HonestClient, simulate
 from flwr_fsm.clients import answer
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
 from flwr_fsm.strategies import STRATEGIES
-from tests.federation import make_clients, make_strategy
+from tests.federation import make_clients, make_objectives, make_strategy
 
 
 def secure(**options):
@@ -66,6 +66,12 @@ def test_too_few_sites_end_in_an_error():
         secure(max_retries=1).start(grid)
     with pytest.raises(QuorumError, match="needs 3 sites"):
         simulate(secure(), make_clients(2))
+
+
+def test_an_unnamed_site_gives_no_checksum_of_its_favourites():
+    clients = [HonestClient(objective) for objective in make_objectives(3)]
+    assert all(site.name for site in simulate(make_strategy("fedcg"), clients).sites)
+    assert not any(site.name for site in simulate(secure(), clients).sites)
 
 
 def test_every_stage_has_a_timeout():

@@ -2,7 +2,18 @@
 
 from flwr_fsm.experiment.engines.local import LocalGrid
 from flwr_fsm.experiment.engines.on_ray import ray_session
+from flwr_fsm.experiment.engines.partitions import nodes_in_order, tell_partition
 from flwr_fsm.experiment.engines.simulation import ENGINES, run_app, simulate
 from flwr_fsm.experiment.engines.switches import offline, quiet
 
-__all__ = ["ENGINES", "LocalGrid", "offline", "quiet", "ray_session", "run_app", "simulate"]
+__all__ = [
+    "ENGINES",
+    "LocalGrid",
+    "nodes_in_order",
+    "offline",
+    "quiet",
+    "ray_session",
+    "run_app",
+    "simulate",
+    "tell_partition",
+]

@@ -1,5 +1,6 @@
 """The one place that starts Ray and Flower's simulation engine."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -10,18 +11,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 from unittest.mock import patch
 
-from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
+from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
-from flwr_fsm.errors import QuorumError
 from flwr_fsm.experiment.engines.local import App, error_reply
+from flwr_fsm.experiment.engines.partitions import WHICH_PARTITION, nodes_in_order, tell_partition
 from flwr_fsm.experiment.engines.switches import offline, ray_home
-from flwr_fsm.strategies.links import GridLink, wait_for_nodes
 
 _T = TypeVar("_T")
-_WHICH_PARTITION = f"{MessageType.QUERY}.flwr_fsm_partition"
-_START_TIMEOUT = 300.0
 
 
 def run_on_ray(main: Callable[[Grid, list[int]], _T], client_app: App, num_nodes: int) -> _T:
@@ -31,7 +29,7 @@ def run_on_ray(main: Callable[[Grid, list[int]], _T], client_app: App, num_nodes
 
     @server_app.main()
     def _(grid: Grid, context: Context) -> None:
-        results.append(main(grid, _nodes_in_order(grid, num_nodes)))
+        results.append(main(grid, nodes_in_order(grid)))
 
     with ray_session() as ray:
         from flwr.simulation import run_simulation
@@ -65,7 +63,7 @@ def ray_session() -> Iterator[Any]:
                 ray.init(
                     address=os.environ.get("RAY_ADDRESS", "local"),
                     include_dashboard=False,
-                    logging_level="ERROR",
+                    logging_level=logging.ERROR,
                     runtime_env={"env_vars": usual},
                 )
         try:
@@ -83,9 +81,8 @@ class _StoredApp(ClientApp):
     def __call__(self, message: Message, context: Context) -> Message:
         try:
             app = _fetch(self._reference)
-            if message.metadata.message_type == _WHICH_PARTITION:
-                config = ConfigRecord({"partition-id": context.node_config["partition-id"]})
-                return Message(RecordDict({"node": config}), reply_to=message)
+            if message.metadata.group_id == WHICH_PARTITION:
+                return tell_partition(message, context)
             return app(message, context)
         except Exception as error:
             return error_reply(message, error)
@@ -97,20 +94,3 @@ def _fetch(reference: Any) -> App:
 
     app: App = ray.get(reference)
     return app
-
-
-def _nodes_in_order(grid: Grid, num_nodes: int) -> list[int]:
-    """Return the node ids by partition. Only the nodes know that, and their ids are random."""
-    nodes = wait_for_nodes(GridLink(grid, _START_TIMEOUT), num_nodes, _START_TIMEOUT)
-    messages = [Message(RecordDict(), node, _WHICH_PARTITION) for node in nodes]
-    partitions = {}
-    for reply in grid.send_and_receive(messages, timeout=_START_TIMEOUT):
-        if reply.has_error():
-            raise QuorumError(f"Ray could not load the clients: {reply.error.reason}")
-        partitions[reply.content["node"]["partition-id"]] = reply.metadata.src_node_id
-    if len(partitions) < num_nodes:
-        raise QuorumError(f"Ray did not start {num_nodes} nodes in {_START_TIMEOUT:g} s")
-    return [partitions[partition] for partition in range(num_nodes)]
-
-
-_ray = ray_session

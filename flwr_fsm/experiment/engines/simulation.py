@@ -10,8 +10,9 @@ from flwr.app import Context, Message
 from flwr.client import NumPyClient
 from flwr.serverapp import Grid
 
-from flwr_fsm.clients import SelectionClient, answer
-from flwr_fsm.errors import InputError, QuorumError
+from flwr_fsm.clients import SelectionClient
+from flwr_fsm.clients.handler import serve
+from flwr_fsm.errors import InputError, QuorumError, check_word
 from flwr_fsm.experiment.engines.local import App, LocalGrid
 from flwr_fsm.experiment.engines.on_ray import run_on_ray
 from flwr_fsm.experiment.engines.switches import quiet
@@ -88,8 +89,7 @@ def run_app(
 
     The nodes are all connected, and their ids are in the order of their ``partition-id``.
     """
-    if engine not in ENGINES:
-        raise InputError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}")
+    check_word("engine", engine, ENGINES)
     with nullcontext() if verbose else quiet():
         if engine == "ray":
             return run_on_ray(main, client_app, num_nodes)
@@ -101,7 +101,7 @@ def run_app(
 
 
 def _serve(clients: list[NumPyClient], message: Message, context: Context) -> Message:
-    return answer(message, context, lambda _: clients[int(context.node_config["partition-id"])])
+    return serve(message, context, lambda _: clients[int(context.node_config["partition-id"])])
 
 
 def _check(strategy: SelectionStrategy, clients: list[NumPyClient]) -> None:

@@ -111,7 +111,7 @@ def test_train_config_reaches_the_clients_but_cannot_replace_ours():
         ("client 0 is a FacilityLocation", {}, [FacilityLocation([[1.0]])], "local"),
         ("client 1 has 9 items", {}, make_clients(1) + make_clients(1, 9), "local"),
         ("each of 5 clients", {"weights": [1, 2]}, make_clients(), "local"),
-        ("engine must be one of local, ray", {}, make_clients(), "spark"),
+        ("unknown engine 'spark'.*local, ray", {}, make_clients(), "spark"),
     ],
 )
 def test_bad_input_gets_a_clear_error(message, options, clients, engine):

@@ -1,0 +1,1 @@
+"""ServerApps to run or copy. The run config's `server` names one."""

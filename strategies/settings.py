@@ -1,0 +1,48 @@
+"""From the run config, whose keys and defaults are in pyproject.toml, to a strategy."""
+
+from typing import Any
+
+from flwr.app import Context
+
+from clients import demo
+from flwr_fsm import load_catalogue
+from flwr_fsm.errors import check_word
+from flwr_fsm.strategies import STRATEGIES, SelectionStrategy
+
+
+def catalogue_file(context: Context) -> str:
+    """Return the path of the catalogue, on the server's machine."""
+    return str(context.run_config["catalogue"] or demo.catalogue_file())
+
+
+def rounds(config: dict[str, Any], strategy: str) -> dict[str, Any]:
+    """Return the option that only FedCG and RobustFSM take."""
+    return {} if strategy == "proportional" else {"rounds": config["rounds"]}
+
+
+def run_options(context: Context) -> dict[str, Any]:
+    """Return the options that simulated and deployed runs share."""
+    config = context.run_config
+    return {
+        "timeout": config["timeout"],
+        "checkpoint": config["checkpoint"] or None,
+        "output": str(config["output"]).replace("{run}", str(context.run_id)) or None,
+    }
+
+
+def make_strategy(context: Context, name: str = "", **options: Any) -> SelectionStrategy:
+    """Return the strategy called `name`, by default the run config's, over the run's catalogue."""
+    config: dict[str, Any] = context.run_config
+    name = check_word("strategy", name or config["strategy"], STRATEGIES)
+    catalogue = load_catalogue(catalogue_file(context), metric=config["metric"] or None)
+    return STRATEGIES[name](
+        catalogue.num_items,
+        config["rank"],
+        catalogue=catalogue,
+        seed=config["seed"],
+        fraction_train=config["fraction-train"],
+        min_available_nodes=config["min-available-nodes"],
+        **rounds(config, name),
+        **run_options(context),
+        **options,
+    )
