@@ -27,7 +27,16 @@ class Objective(ABC):
 
     def gains(self, selection: ItemsLike) -> Floats:
         """Return f(S + e) − f(S) for every item e, which is 0 for those in S."""
-        return self._gains_of(as_items(selection, self.num_items), np.arange(self.num_items))
+        return self._lazy_gains(as_items(selection, self.num_items), np.arange(self.num_items))
+
+    def gains_of(self, selection: ItemsLike, items: ItemsLike) -> Floats:
+        """Return `gains(selection)[items]`, without computing the others if that saves time."""
+        wanted = as_items(items, self.num_items, "items")
+        if len(wanted) < len(items):
+            raise InputError("items must be distinct")
+        order, gains = wanted.argsort(), np.empty(len(wanted))
+        gains[order] = self._some_gains(as_items(selection, self.num_items), wanted[order])
+        return gains
 
     def gradient(self, x: Floats, rng: np.random.Generator | None = None) -> Floats:
         """Estimate the gradient of the multilinear extension F at `x`.
@@ -52,7 +61,7 @@ class Objective(ABC):
         """Whether the gains of a few items cost less than those of all, so that laziness pays."""
         return type(self).gains is Objective.gains
 
-    def _gains_of(self, selection: Items, items: Items) -> Floats:
+    def _lazy_gains(self, selection: Items, items: Items) -> Floats:
         """Return the gains of these items only, which are in rising order."""
         chosen = selection.tolist()
         inside, base = set(chosen), self.value(chosen)
@@ -62,7 +71,7 @@ class Objective(ABC):
     def _some_gains(self, selection: Items, items: Items) -> Floats:
         """Return the gains of these items by whichever way is cheaper."""
         if self._lazy:
-            return self._gains_of(selection, items)
+            return self._lazy_gains(selection, items)
         return np.asarray(self.gains(selection.tolist()), dtype=np.float64)[items]
 
     def _running_values(self, chosen: list[int]) -> Floats:

@@ -41,7 +41,7 @@ class _RowWise(Objective):
         summary = self._summary(as_items(selection, self.num_items))
         return float((self.weights * self._worth(summary)).sum())
 
-    def _gains_of(self, selection: Items, items: Items) -> Floats:
+    def _lazy_gains(self, selection: Items, items: Items) -> Floats:
         matrix, levels = self._matrix, self._levels(self._summary(selection))
         few = len(items) * 16 < matrix.row_length
 

@@ -88,11 +88,13 @@ class FacilityLocation(Objective):
 
     def gains(self, selection: ItemsLike) -> Floats:
         chosen = frozenset(as_items(selection, self.num_items).tolist())
-        _, old, gains = self._position or (
-            frozenset(),
+        last, old, gains = self._position or (
+            None,
             np.full(self.num_records, np.inf, dtype=np.float32),
             np.zeros(self.num_items),
         )
+        if chosen == last:
+            return self._unit * gains
         new = self._best(chosen)
 
         def add(records: Items, out: Floats) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import InputError
@@ -195,7 +196,7 @@ def as_matrix(
         array = array.T
     matrix: Matrix
     if sparse:
-        matrix = Stored(_csr(array, name))
+        matrix = Stored(as_csr(array, name, np.float32))
     elif array.dtype == np.float32 and array.flags.c_contiguous and array.flags.aligned:
         matrix = Stored(array)
     elif array.size > MAX_HELD_ENTRIES:
@@ -234,14 +235,15 @@ def as_numbers(entries: Any, name: str) -> Array:
         raise InputError(f"{name} must be a matrix of numbers: {error}") from error
 
 
-def _csr(array: Any, name: str) -> Any:
+def as_csr(array: Any, name: str, dtype: DTypeLike) -> Any:
+    """Return a CSR array with sorted, distinct columns in each row. `array` is left as it is."""
     from scipy.sparse import csr_array
 
     try:
-        if array.format in ("csr", "csc", "bsr"):
+        if getattr(array, "format", None) in ("csr", "csc", "bsr"):
             array.check_format()  # compiled code trusts the indices
         with np.errstate(over="ignore"):
-            rows = csr_array(array, dtype=np.float32)
+            rows = csr_array(array, dtype=dtype)
     except ValueError as error:
         raise InputError(f"{name} is a damaged sparse matrix: {error}") from error
     if not rows.has_canonical_format:

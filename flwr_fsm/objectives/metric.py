@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.errors import InputError
+from flwr_fsm.arrays import Floats
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import distances
+from flwr_fsm.objectives.computed import Computed, DenseSimilarities, Panels, SparseCosines
 from flwr_fsm.objectives.facility import FacilityLocation
-from flwr_fsm.objectives.kernels import Array
-from flwr_fsm.objectives.lanes import LANES
-from flwr_fsm.objectives.matrix import MAX_HELD_ENTRIES, Block, Matrix, Stored, as_numbers
+from flwr_fsm.objectives.matrix import MAX_HELD_ENTRIES, Matrix, Stored, as_csr, as_numbers
 
 METRICS = {
     "cosine": distances.COSINE,
@@ -20,8 +19,8 @@ METRICS = {
     "manhattan": distances.MANHATTAN,
 }
 
-MAX_ENTRIES = 2**32
-"""The most entries (16 GiB) in a similarity matrix, or in sparse features once made dense."""
+MAX_DENSE_FEATURES = 2**28
+"""The most entries in sparse features that have to be made dense."""
 
 _SCALE_SAMPLE = 2048
 """At most this many items, evenly spaced, set the scale."""
@@ -39,7 +38,7 @@ class Metric:
     Parameters
     ----------
     catalogue_features
-        Items × features.
+        Items × features. Under cosine, a sparse catalogue keeps all features sparse.
     name
         One of the three above.
     scale
@@ -50,11 +49,10 @@ class Metric:
     def __init__(
         self, catalogue_features: Any, name: str = "cosine", scale: float | None = None
     ) -> None:
-        if name not in METRICS:
-            raise InputError(f"unknown metric {name!r}; choose from {', '.join(METRICS)}")
+        self.name = check_word("metric", name, METRICS)
         if scale is not None and (name == "cosine" or not 0 < scale < math.inf):
             raise InputError(f"scale must be above 0, and cosine takes none; not {scale!r}")
-        self.name = name
+        self._sparse = name == "cosine" and hasattr(catalogue_features, "tocsr")
         features, norms = self._read(catalogue_features, "catalogue")
         self.num_items, self.num_features = features.shape
         if not self.num_items:
@@ -66,45 +64,59 @@ class Metric:
             self._centre = np.median(sample, axis=0)
             spread = np.linalg.norm(sample - self._centre, 1 if name == "manhattan" else 2, axis=1)
             self.scale = scale or (float(np.median(spread[spread > 0])) if spread.any() else 1.0)
-        self._panels = self._pack(features, norms)
+        self._items = self._as_items(features, norms)
 
     def similarity(self, records: Any) -> Floats:
         """Return the records × items matrix, as float32."""
-        return _Computed(self, records, self._panels, self.num_items).whole()
+        return self._compare(records, self._items).whole()
 
-    def objective(
-        self, records: Any, weights: ArrayLike | None = None, labelled: Any = None
-    ) -> FacilityLocation:
-        """Return facility location over these records.
-
-        A matrix above 512 MiB is never held: its blocks are computed as they are needed, with the
-        same results. `records` is then kept, not copied, and may be memory-mapped.
+    def matrix(self, records: Any, hold: bool | None = None) -> Matrix:
+        """Return the similarities in a form that any objective takes in place of an array.
 
         Parameters
         ----------
         records
             Records × features.
+        hold
+            Whether to compute the matrix now and keep it. Otherwise its blocks are computed as
+            they are needed, with the same results; `records` is then kept, not copied, and may be
+            memory-mapped. By default a matrix is held up to 512 MiB.
+        """
+        matrix = self._compare(records, self._items)
+        if hold is None:
+            hold = matrix.num_records * matrix.num_items <= MAX_HELD_ENTRIES
+        return Stored(matrix.whole()) if hold else matrix
+
+    def objective(
+        self,
+        records: Any,
+        weights: ArrayLike | None = None,
+        labelled: Any = None,
+        *,
+        hold: bool | None = None,
+    ) -> FacilityLocation:
+        """Return facility location over these records.
+
+        Parameters
+        ----------
+        records, hold
+            As in `matrix`.
         weights
             How much each record counts.
         labelled
             The features of what is already at hand. Only what a selection adds to that counts.
         """
-        matrix: Matrix = _Computed(self, records, self._panels, self.num_items)
         baseline = None
         if labelled is not None and np.shape(labelled)[:1] != (0,):
-            features, norms = self._read(labelled, "labelled", self.num_features)
-            known = _Computed(self, records, self._pack(features, norms), len(features))
-            baseline = known.fold(np.arange(len(features)), np.maximum.reduce, known.records)
-        if matrix.num_records * matrix.num_items <= MAX_HELD_ENTRIES:
-            matrix = Stored(matrix.whole())
-        return FacilityLocation(matrix, weights, baseline)
+            at_hand = self._as_items(*self._read(labelled, "labelled", self.num_features))
+            known = self._compare(records, at_hand)
+            baseline = known.fold(np.arange(known.num_items), np.maximum.reduce, known.records)
+        return FacilityLocation(self.matrix(records, hold), weights, baseline)
 
-    def _read(self, features: Any, name: str, width: int | None = None) -> tuple[Array, Floats]:
-        """Return checked features in C order, and their lengths."""
-        if hasattr(features, "toarray"):
-            _check_size(features.shape, f"{name}, made dense,", "reduce the features first")
-            features = features.toarray()
-        array = as_numbers(features, name)
+    def _read(self, features: Any, name: str, width: int | None = None) -> tuple[Any, Floats]:
+        """Return checked features, dense in C order or else CSR, and their lengths."""
+        sparse = hasattr(features, "tocsr")
+        array: Any = features if sparse else as_numbers(features, name)
         if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[1]:
             raise InputError(
                 f"{name} must be a matrix of numbers with a column for each feature, "
@@ -112,9 +124,14 @@ class Metric:
             )
         if width not in (None, array.shape[1]):
             raise InputError(f"{name}: {array.shape[1]} features, but the catalogue has {width}")
-        narrow = np.can_cast(array.dtype, np.float32)
-        array = np.require(array, np.float32 if narrow else np.float64, "CA")
-        norms = np.sqrt(np.einsum("ij,ij->i", array, array, dtype=np.float64))
+        if self._sparse:
+            array = as_csr(array, name, np.float64)
+            norms = np.sqrt(array.power(2).sum(axis=1))
+        else:
+            array = _made_dense(array, name) if sparse else array
+            narrow = np.can_cast(array.dtype, np.float32)
+            array = np.require(array, np.float32 if narrow else np.float64, "CA")
+            norms = np.sqrt(np.einsum("ij,ij->i", array, array, dtype=np.float64))
         for row in np.flatnonzero(~np.isfinite(norms))[:1]:
             raise InputError(f"{name}: row {row} holds NaN, infinity or a number too large")
         if self.name == "cosine" and not norms.all():
@@ -130,62 +147,29 @@ class Metric:
             return 1 / norms
         return np.full(len(norms), (0.5**0.5 if self.name == "euclidean" else 1) / self.scale)
 
-    def _pack(self, features: Array, norms: Floats) -> Array:
-        """Return items as the kernel reads them: panels × features × LANES."""
-        factors = self._factors(norms)[:, None]
-        panels = np.zeros((math.ceil(len(features) / LANES), self.num_features, LANES), np.float32)
-        for lane in range(LANES):
-            scaled = (features[lane::LANES] - self._centre) * factors[lane::LANES]
-            panels[: len(scaled), :, lane] = scaled.clip(-1e18, 1e18)
-        return panels
+    def _as_items(self, features: Any, norms: Floats) -> Any:
+        """Return features in the form in which records are compared with them."""
+        if self._sparse:
+            return _unit_rows(features, norms).T.tocsr()
+        return Panels(features, self._centre, self._factors(norms))
+
+    def _compare(self, records: Any, items: Any) -> Computed:
+        features, norms = self._read(records, "records", self.num_features)
+        if self._sparse:
+            return SparseCosines(_unit_rows(features, norms), items)
+        return DenseSimilarities(features, self._factors(norms), items, METRICS[self.name])
 
 
-class _Computed(Matrix):
-    """Similarities that are computed from features whenever they are read."""
-
-    def __init__(self, metric: Metric, records: Any, panels: Array, num_items: int) -> None:
-        self._features, norms = metric._read(records, "records", metric.num_features)
-        super().__init__(len(norms), num_items, num_items)
-        self._factors, self._centre = metric._factors(norms), metric._centre
-        self._panels, self._metric = panels, METRICS[metric.name]
-
-    def whole(self) -> Array:
-        shape = self.num_records, self.num_items
-        _check_size(shape, "the similarity matrix", "Metric.objective works without holding it")
-        out = np.empty(shape, dtype=np.float32)
-
-        def fill(records: Items) -> None:
-            self._compare(records, self._panels, out[records[0] : records[-1] + 1])
-
-        list(self.map(fill, self.records, self.row_length))
-        return out
-
-    def block(self, records: Items) -> Block:
-        out = np.empty((len(records), self.num_items), dtype=np.float32)
-        return Block.dense(self._compare(records, self._panels, out))
-
-    def columns(self, records: Items, items: Items) -> Array:
-        padded = np.resize(items, (math.ceil(len(items) / LANES), LANES))
-        panels = self._panels[padded // LANES, :, padded % LANES].transpose(0, 2, 1).copy()
-        out = np.empty((len(records), len(items)), dtype=np.float32)
-        return self._compare(records, panels, out).T
-
-    def _compare(self, records: Items, panels: Array, out: Array) -> Array:
-        features = self._features.view()
-        features.setflags(write=False)  # one compiled version serves mapped files too
-        scaled = np.zeros((distances.GROUP, features.shape[1]), dtype=np.float32)
-        sums = np.empty((distances.GROUP, len(panels) * LANES), dtype=np.float32)
-        distances.compare(
-            features, records, self._centre, self._factors, panels, self._metric, scaled, sums, out
-        )
-        if self._metric != distances.COSINE:
-            np.exp(out, out=out)
-        return out
+def _unit_rows(features: Any, norms: Floats) -> Any:
+    unit = features.astype(np.float32)
+    unit.data[:] = features.data / norms.repeat(np.diff(features.indptr))
+    return unit
 
 
-def _check_size(shape: tuple[int, ...], name: str, advice: str) -> None:
-    if (entries := math.prod(shape)) > MAX_ENTRIES:
+def _made_dense(features: Any, name: str) -> Any:
+    if math.prod(features.shape) > MAX_DENSE_FEATURES:
         raise InputError(
-            f"{name} would be {' × '.join(f'{side:,}' for side in shape)} and take "
-            f"{entries / 2**28:,.0f} GiB, above the limit of {MAX_ENTRIES // 2**28} GiB; {advice}"
+            f"{name}, made dense, would have {math.prod(features.shape):,} entries, above the "
+            f"limit of {MAX_DENSE_FEATURES:,}; use cosine with a sparse catalogue"
         )
+    return as_csr(features, name, features.dtype).toarray()

@@ -47,7 +47,7 @@ class WeightedSum(Objective):
     def _lazy(self) -> bool:
         return any(term._lazy for _, term in self._terms())
 
-    def _gains_of(self, selection: Items, items: Items) -> Floats:
+    def _lazy_gains(self, selection: Items, items: Items) -> Floats:
         return self._sum(lambda term: term._some_gains(selection, items), len(items))
 
     def _running_values(self, chosen: list[int]) -> Floats:

@@ -1,3 +1,4 @@
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -7,7 +8,15 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from flwr_fsm.errors import InputError
-from flwr_fsm.objectives import METRICS, FacilityLocation, Metric, greedy, matrix
+from flwr_fsm.objectives import (
+    METRICS,
+    FacilityLocation,
+    Metric,
+    ProbabilisticCoverage,
+    SaturatedCoverage,
+    greedy,
+    matrix,
+)
 from flwr_fsm.objectives import metric as metric_module
 
 RNG = np.random.default_rng(0)
@@ -50,20 +59,41 @@ def test_identical_items_still_give_a_scale(name):
 
 
 @pytest.mark.parametrize(
-    "hold", [np.asfortranarray, pd.DataFrame, sparse.csr_array, np.ndarray.tolist]
+    "form",
+    [np.asfortranarray, pd.DataFrame, sparse.csr_array, sparse.coo_matrix, np.ndarray.tolist],
 )
-def test_features_may_come_in_any_form(hold):
-    expected = Metric(CATALOGUE).similarity(RECORDS)
-    assert np.array_equal(Metric(hold(CATALOGUE)).similarity(hold(RECORDS)), expected)
-
-
 @pytest.mark.parametrize("name", METRICS)
-def test_blocks_give_the_bits_of_the_matrix_in_memory(monkeypatch, name):
-    metric, weights, x = Metric(CATALOGUE, name), np.linspace(0, 3, 101), np.full(37, 0.1)
+def test_features_may_come_in_any_form(form, name):
+    expected = Metric(CATALOGUE, name).similarity(RECORDS)
+    for catalogue, records in itertools.product(
+        [CATALOGUE, form(CATALOGUE)], [RECORDS, form(RECORDS)]
+    ):
+        assert np.allclose(Metric(catalogue, name).similarity(records), expected, rtol=0, atol=1e-6)
+
+
+def test_sparse_words_are_never_made_dense():
+    words = sparse.diags_array([1, 1], offsets=[0, 1], shape=(3000, 10**6), dtype=int).tocsr()
+    before, metric = words.copy(), Metric(words)
+    assert metric.similarity(words[[7]])[0, 5:10] == pytest.approx([0, 0.5, 1, 0.5, 0])
+    conditioned = metric.objective(words, labelled=words[[7]])
+    assert conditioned.gains([])[[7, 8, 20]] == pytest.approx([0, 1, 2])
+    assert (words != before).nnz == 0
+
+
+@pytest.mark.parametrize("kind", [SaturatedCoverage, ProbabilisticCoverage])
+def test_other_objectives_work_by_blocks(kind):
+    metric = Metric(CATALOGUE)
+    blocks, held = kind(metric.matrix(RECORDS, hold=False)), kind(metric.similarity(RECORDS))
+    assert np.array_equal(blocks.gains([3, 9]), held.gains([3, 9]))
+
+
+@pytest.mark.parametrize(
+    "metric", [*(Metric(CATALOGUE, name) for name in METRICS), Metric(sparse.csr_array(CATALOGUE))]
+)
+def test_blocks_give_the_bits_of_the_matrix_in_memory(monkeypatch, metric):
+    weights, x = np.linspace(0, 3, 101), np.full(37, 0.1)
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 500)
-    held = metric.objective(RECORDS, weights)
-    monkeypatch.setattr(metric_module, "MAX_HELD_ENTRIES", 0)
-    blocks = metric.objective(RECORDS, weights)
+    held, blocks = (metric.objective(RECORDS, weights, hold=hold) for hold in (True, False))
     for s in ([], [3], [3, 20, 36], [20, 36, 1], list(range(20))):
         assert np.array_equal(blocks.gains(s), held.gains(s))
         assert blocks.value(s) == held.value(s)
@@ -96,16 +126,18 @@ def test_terabytes_are_refused():
     with pytest.raises(InputError, match=r"3,725 GiB.*Metric\.objective"):
         Metric(million).similarity(million)
     with pytest.raises(InputError, match="made dense"):
-        Metric(sparse.eye_array(1_000_000))
+        Metric(sparse.eye_array(1_000_000), "euclidean")
 
 
 @pytest.mark.parametrize(
     ("build", "words"),
     [
-        (lambda: Metric(CATALOGUE, "hamming"), "choose from cosine"),
+        (lambda: Metric(CATALOGUE, "hamming"), "Choose from: cosine"),
         (lambda: Metric(CATALOGUE, "euclidean", scale=0), "scale"),
         (lambda: Metric(np.empty((0, 3))), "no items"),
         (lambda: Metric([[1, 1], [0, 0]]), "catalogue: row 1 is all zeros"),
+        (lambda: Metric(sparse.csr_array([[1, 1], [0, 0]])), "catalogue: row 1 is all zeros"),
+        (lambda: Metric(sparse.csr_array([[1, np.nan]])), "catalogue: row 0 holds NaN"),
         (lambda: Metric([[1, 1]]).objective([[1, 2], [1, np.nan]]), "records: row 1 holds NaN"),
         (lambda: Metric([[1, 1]]).objective([[1, 2, 3]]), "3 features, but the catalogue has 2"),
         (lambda: Metric([[1, 1]]).objective([1, 2]), r"shape \(2,\)"),

@@ -116,6 +116,7 @@ def test_value_and_gains_follow_the_formula_along_any_path(make):
         gains = objective.gains(s)
         assert gains == pytest.approx([f({*s, e}) - f(set(s)) for e in range(37)], abs=1e-4)
         assert not gains[s].any()
+        assert objective.gains_of(s, [30, 1]) == pytest.approx(gains[[30, 1]])
         gains[:] = -1  # the caller owns what it gets
 
 
