@@ -1,6 +1,6 @@
-"""A RobustFSM round on Ray at the paper's size, taking turns with a no-op round on the same nodes.
+"""A round on Ray, taking turns with a no-op round on the same nodes.
 
-python benchmarks/ray_round.py
+There are 60 nodes × 1,000 records, and 500 items. Each figure is the mean of 27 rounds.
 """
 
 import time
@@ -9,6 +9,7 @@ import numpy as np
 from flwr.app import Message, RecordDict
 from flwr.clientapp import ClientApp
 
+from benchmarks.harness import costs
 from flwr_fsm import FacilityLocation, HonestClient, RobustFSM
 from flwr_fsm.clients import answer
 from flwr_fsm.experiment.engines import run_app
@@ -46,13 +47,6 @@ def take_turns(grid, nodes):
     return marks
 
 
-def main():
+def run():
     spans = np.diff(run_app(take_turns, make_app(), CLIENTS, "ray"))[2 * WARM_UP :]
-    no_op, ours = spans[::2].mean(), spans[1::2].mean()
-    print(f"seconds a round on Ray: {CLIENTS} nodes × {RECORDS:,} records, {ITEMS} items; mean")
-    print(f"no-op app  {no_op:6.3f}")
-    print(f"RobustFSM  {ours:6.3f}  {ours / no_op:.2f}× the no-op")
-
-
-if __name__ == "__main__":
-    main()
+    yield costs("A RobustFSM round", spans[1::2].mean(), "no-op app", spans[::2].mean(), limit=1.5)

@@ -1,14 +1,12 @@
-"""A whole RobustFSM run at the paper's size, messages included, beside a bare NumPy FedCG loop.
+"""A whole run on the local engine, messages included, on one thread.
 
-python benchmarks/whole_run.py
+The paper's size: 60 clients × 1,000 records, 500 items, a rank of 10 and 100 rounds.
 """
 
-import resource
-import sys
-import time
+import numpy as np
 
-from gradient import CLIENTS, ITEMS, RANK, RECORDS, np, numpy_gradient
-
+from benchmarks.gradient import CLIENTS, ITEMS, RANK, RECORDS, numpy_gradient, plain
+from benchmarks.harness import Row, best_times, duration, faster, peak_megabytes, threads
 from flwr_fsm import FacilityLocation, FedCG, HonestClient, RobustFSM, simulate
 from flwr_fsm.clients import SelectionClient
 
@@ -23,42 +21,28 @@ class Idle(SelectionClient):
 def numpy_fedcg(matrices):
     rng, x = np.random.default_rng(0), np.zeros(ITEMS)
     for _ in range(ROUNDS):
-        ballots = [np.argpartition(-numpy_gradient(m, x, rng), RANK)[:RANK] for m in matrices]
+        gradients = [numpy_gradient(plain, matrix, x, rng) for matrix in matrices]
+        ballots = [np.argpartition(-gradient, RANK)[:RANK] for gradient in gradients]
         x += np.bincount(np.concatenate(ballots), minlength=ITEMS) / (CLIENTS * ROUNDS)
     return np.argsort(-x)[:RANK]
 
 
-def robustfsm(matrices, rounds=ROUNDS):
+def robustfsm(matrices):
     clients = [HonestClient(FacilityLocation(matrix)) for matrix in matrices]
-    return simulate(RobustFSM(ITEMS, RANK, rounds=rounds), clients)
+    return simulate(RobustFSM(ITEMS, RANK, rounds=ROUNDS), clients)
 
 
-def seconds(work, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
-def main():
+def run():
     rng = np.random.default_rng(0)
     matrices = [rng.random((RECORDS, ITEMS), dtype=np.float32) for _ in range(CLIENTS)]
-    robustfsm(matrices, rounds=2)  # Compiles the kernels.
-    ours = seconds(lambda: robustfsm(matrices), 3)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    with threads(1):
+        (ours,) = best_times(lambda: robustfsm(matrices))
+        peak = peak_megabytes()
+        (theirs,) = best_times(lambda: numpy_fedcg(matrices), repeats=1)
+        (idle,) = best_times(lambda: simulate(FedCG(ITEMS, RANK), [Idle(ITEMS)] * CLIENTS))
+    yield faster("RobustFSM", ours, "NumPy FedCG, no Flower", theirs, target=5)
     held = sum(matrix.nbytes for matrix in matrices) / 1e6
-    plain = seconds(lambda: numpy_fedcg(matrices), 2)
-    idle = seconds(lambda: simulate(FedCG(ITEMS, RANK), [Idle(ITEMS)] * CLIENTS), 3)
-
-    print(f"{CLIENTS} clients × {RECORDS:,} records, {ITEMS} items, {ROUNDS} rounds; one thread")
-    print(f"NumPy FedCG, no Flower    {plain:7.2f} s")
-    print(f"RobustFSM, local engine   {ours:7.2f} s   {plain / ours:.1f}× faster")
-    print(f"peak memory               {peak:7.0f} MB  with {held:.0f} MB of similarities")
-    print(f"a request and its reply   {1e3 * idle / (CLIENTS * ROUNDS):7.3f} ms  with idle clients")
-
-
-if __name__ == "__main__":
-    main()
+    limit = 2 * held + 300
+    baseline = f"similarities: {held:.0f} MB"
+    yield Row("Its peak memory", f"{peak:.0f} MB", baseline, "", f"< {limit:.0f} MB", peak < limit)
+    yield Row("A request and its reply, with idle clients", duration(idle / (CLIENTS * ROUNDS)))

@@ -1,6 +1,7 @@
 """A `NumPyClient` behind the Message API, with or without secure aggregation."""
 
 from collections.abc import Callable
+from typing import cast
 
 from flwr.app import Context, Message
 from flwr.client import NumPyClient
@@ -25,14 +26,8 @@ def serve(message: Message, context: Context, load: LoadClient) -> Message:
 
 def _fit(client: NumPyClient, message: Message) -> Message:
     tensors, config = wire.read_request(message)
-    if isinstance(client, SelectionClient) and _keeps_fit(client):
-        content = wire.reply_content(map(wire.pack, client.respond(tensors, config)))
-    else:
-        arrays, examples, metrics = client.fit([wire.unpack(t).copy() for t in tensors], config)
-        content = wire.reply_content(map(wire.pack, arrays), examples, metrics)
-    return Message(content=content, reply_to=message)
-
-
-def _keeps_fit(client: SelectionClient) -> bool:
-    """Tell whether `fit` would only pack the request again."""
-    return getattr(client.fit, "__func__", None) is SelectionClient.fit
+    if getattr(client.fit, "__func__", None) is SelectionClient.fit:
+        respond = cast(SelectionClient, client).respond  # `fit` would only pack the request again.
+        return wire.reply_message(message, map(wire.pack, respond(tensors, config)))
+    arrays, examples, metrics = client.fit([wire.unpack(t).copy() for t in tensors], config)
+    return wire.reply_message(message, map(wire.pack, arrays), examples, metrics)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from flwr.app import Context
@@ -13,8 +12,6 @@ from flwr.common import NDArrays, Scalar
 from flwr_fsm import wire
 from flwr_fsm.clients.base import SelectionClient
 from flwr_fsm.clients.honest import HonestClient
-from flwr_fsm.data.layout import Layout
-from flwr_fsm.data.site_cache import keep_catalogue, kept_catalogue, open_site
 from flwr_fsm.errors import FsmError, check_word
 from flwr_fsm.objectives import Objective
 
@@ -67,10 +64,19 @@ class SiteClient(NumPyClient):
             return self._respond(tuple(map(wire.pack, parameters)), config), 1, {}
 
     def _respond(self, tensors: wire.Tensors, config: dict[str, Scalar]) -> NDArrays:
+        # A simulation imports this package too, and needs no file readers.
+        from flwr_fsm.data.layout import Layout
+        from flwr_fsm.data.site_cache import keep_catalogue, kept_catalogue, open_site
+
         fingerprint = wire.SiteConfig.decode(config).fingerprint
         roll_call, settings = wire.decode_roll_call(tensors), self._settings()
         name = str(settings.get("name", ""))
-        catalogue = settings.get("catalogue") or _servers_catalogue(fingerprint, roll_call)
+        if "catalogue" in settings:
+            catalogue = settings["catalogue"]
+        elif roll_call and roll_call.catalogue:
+            catalogue = keep_catalogue(roll_call.catalogue)
+        else:
+            catalogue = kept_catalogue(fingerprint or "")
         if catalogue is None:
             if roll_call is None:
                 raise SiteError(wire.NO_CATALOGUE)
@@ -92,12 +98,6 @@ class SiteClient(NumPyClient):
         if "data" not in settings:
             raise SiteError(f"the site's node config does not name its records under {PREFIX}data")
         return settings
-
-
-def _servers_catalogue(fingerprint: str | None, roll_call: wire.RollCall | None) -> Path | None:
-    if roll_call and roll_call.catalogue:
-        return keep_catalogue(roll_call.catalogue)
-    return kept_catalogue(fingerprint) if fingerprint else None
 
 
 def _keywords(settings: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from flwr.app import Message, MessageType, RecordDict
+from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from flwr_fsm import wire
@@ -69,18 +69,10 @@ class GridLink(Link):
 
     def messages(self, call: Call) -> list[Message]:
         self._asked = list(map(self.node_id, call.configs))
+        configs = dict(zip(self._asked, call.configs.values(), strict=True))
         # A request outlives its deadline only briefly, so a slow site builds up no backlog.
-        ttl, group = self.timeout + 60, str(call.server_round)
-        return [
-            Message(
-                content=wire.request_content(call.tensors, config),
-                dst_node_id=node_id,
-                message_type=MessageType.TRAIN,
-                ttl=ttl,
-                group_id=group,
-            )
-            for node_id, config in zip(self._asked, call.configs.values(), strict=True)
-        ]
+        ttl = self.timeout + 60.0
+        return wire.request_messages(call.tensors, configs, ttl, str(call.server_round))
 
     def send(self, messages: Iterable[Message]) -> Iterable[Message]:
         """Return the replies that arrive in time.

@@ -14,8 +14,8 @@ from flwr_fsm.wire.records import (
     is_selection_request,
     read_reply,
     read_request,
-    reply_content,
-    request_content,
+    reply_message,
+    request_messages,
 )
 from flwr_fsm.wire.replies import (
     NO_CATALOGUE,
@@ -68,7 +68,7 @@ __all__ = [
     "printable",
     "read_reply",
     "read_request",
-    "reply_content",
-    "request_content",
+    "reply_message",
+    "request_messages",
     "unpack",
 ]

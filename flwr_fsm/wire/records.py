@@ -1,15 +1,24 @@
 """Packed arrays in and out of Flower messages, under the names that `NumPyClient` apps use.
 
-Flower's converters give the same content, but their records check every entry on every access,
-which costs more than a small ballot does. So this file, and no other, fills and reads records
-directly. Tests pin the result to what the converters give.
+Flower's constructors and converters give the same messages, but they check every entry on every
+access, which costs more than a small ballot does. So this file, and no other, fills and reads
+messages and records directly. Tests pin the result to what Flower gives.
 """
 
+import time
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any, TypeVar
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.app import (
+    Array,
+    ArrayRecord,
+    ConfigRecord,
+    Message,
+    MessageType,
+    Metadata,
+    MetricRecord,
+    RecordDict,
+)
 from flwr.common import Code, FitRes
 
 from flwr_fsm.wire.replies import Answer, Failure, printable
@@ -22,26 +31,32 @@ CONFIG = "fitins.config"
 _Record = TypeVar("_Record", RecordDict, ArrayRecord, ConfigRecord, MetricRecord)
 _BLANKS = {kind: vars(kind()) for kind in (RecordDict, ArrayRecord, ConfigRecord, MetricRecord)}
 _OK = Code.OK.value
-_REPLY = {
-    "fitres.parameters": ArrayRecord,
-    "fitres.metrics": ConfigRecord,
-    "fitres.num_examples": MetricRecord,
-    "fitres.status": ConfigRecord,
-}
+_REPLY = ["fitres.parameters", "fitres.metrics", "fitres.num_examples", "fitres.status"]
+_REPLY_TYPES = [ArrayRecord, ConfigRecord, MetricRecord, ConfigRecord]
 
 
-def request_content(tensors: Tensors, config: Mapping[str, Any]) -> RecordDict:
-    """Return the content of a ``train`` message that calls a `NumPyClient`'s `fit`."""
-    arrays = _record(ArrayRecord, _shared_arrays(tensors).copy())
-    return _record(
-        RecordDict, {"fitins.parameters": arrays, CONFIG: _record(ConfigRecord, dict(config))}
-    )
+def request_messages(
+    tensors: Tensors, configs: Mapping[int, Mapping[str, Any]], ttl: float, group: str
+) -> list[Message]:
+    """Return, for each node id, a ``train`` message that calls a `NumPyClient`'s `fit`."""
+    heading = vars(Message(RecordDict(), 0, MessageType.TRAIN, ttl=ttl, group_id=group).metadata)
+    arrays = _arrays(tensors)
+    return [
+        _message(
+            {**heading, "_dst_node_id": node_id},
+            {
+                "fitins.parameters": _record(ArrayRecord, arrays.copy()),
+                CONFIG: _record(ConfigRecord, {**config}),
+            },
+        )
+        for node_id, config in configs.items()
+    ]
 
 
 def is_selection_request(message: Message) -> bool:
     """Tell whether `message` comes from a flwr-fsm strategy."""
     config = _entries(message.content).get(CONFIG) if message.has_content() else None
-    return type(config) is ConfigRecord and MARK in config
+    return type(config) is ConfigRecord and MARK in _entries(config)
 
 
 def read_request(message: Message) -> tuple[Tensors, dict[str, Any]]:
@@ -53,17 +68,33 @@ def read_request(message: Message) -> tuple[Tensors, dict[str, Any]]:
     return tuple([array.data for array in _entries(arrays).values()]), _entries(config)
 
 
-def reply_content(
-    tensors: Iterable[bytes], num_examples: int = 1, metrics: Mapping[str, Any] | None = None
-) -> RecordDict:
-    """Return the content of the reply that Flower would build from the result of `fit`."""
+def reply_message(
+    request: Message,
+    tensors: Iterable[bytes],
+    num_examples: int = 1,
+    metrics: Mapping[str, Any] | None = None,
+) -> Message:
+    """Return the reply that Flower would build from the result of `fit`."""
+    sent, now = vars(request.metadata), time.time()
+    heading = {
+        **sent,
+        "_message_id": "",
+        "_reply_to_message_id": sent["_message_id"],
+        "_src_node_id": sent["_dst_node_id"],
+        "_dst_node_id": sent["_src_node_id"],
+        "_src_task_id": sent["_dst_task_id"],
+        "_dst_task_id": sent["_src_task_id"],
+        "_created_at": now,
+        "_ttl": sent["_created_at"] + sent["_ttl"] - now,
+        "_delivered_at": "",
+    }
     records = {
         "fitres.metrics": ConfigRecord(dict(metrics)) if metrics else _record(ConfigRecord, {}),
         "fitres.num_examples": _record(MetricRecord, {"num_examples": num_examples}),
         "fitres.parameters": _record(ArrayRecord, _arrays(tensors)),
         "fitres.status": _record(ConfigRecord, {"code": _OK, "message": "Success"}),
     }
-    return _record(RecordDict, records)
+    return _message(heading, records)
 
 
 def read_reply(message: Message) -> Answer:
@@ -71,9 +102,10 @@ def read_reply(message: Message) -> Answer:
     if message.has_error():
         return Failure("error", printable(str(message.error.reason)))
     records = _entries(message.content)
-    if {name: type(record) for name, record in records.items()} != _REPLY:
+    parts = [*map(records.get, _REPLY)]
+    if len(records) != len(parts) or [*map(type, parts)] != _REPLY_TYPES:
         return Failure("invalid", "the reply has missing, extra or mistyped records")
-    arrays, metrics, examples, status = [_entries(records[name]) for name in _REPLY]
+    arrays, metrics, examples, status = map(_entries, parts)
     if examples.keys() != {"num_examples"} or status.keys() != {"code", "message"}:
         return Failure("invalid", "the reply has missing or extra keys")
     tensors = [array.data for array in arrays.values()]
@@ -109,8 +141,16 @@ def _entries(record: object) -> dict[str, Any]:
 
 def _record(kind: type[_Record], entries: dict[str, Any]) -> _Record:
     record = object.__new__(kind)
-    record.__dict__.update(_BLANKS[kind], _data=entries)
+    record.__dict__ = {**_BLANKS[kind], "_data": entries}
     return record
+
+
+def _message(heading: dict[str, Any], records: dict[str, Any]) -> Message:
+    message, metadata = object.__new__(Message), object.__new__(Metadata)
+    metadata.__dict__ = heading
+    content = _record(RecordDict, records)
+    message.__dict__ = {"_metadata": metadata, "_content": content, "_error": None}
+    return message
 
 
 def _arrays(tensors: Iterable[bytes]) -> dict[str, Array]:
@@ -119,6 +159,3 @@ def _arrays(tensors: Iterable[bytes]) -> dict[str, Array]:
         arrays[str(position)] = array = object.__new__(Array)
         array.__dict__.update(dtype="", shape=(), stype=TENSOR_TYPE, data=data)
     return arrays
-
-
-_shared_arrays = lru_cache(maxsize=1)(_arrays)

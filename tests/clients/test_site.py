@@ -213,8 +213,7 @@ def test_a_malformed_request_gets_an_error_and_no_data(sites, app, fault, monkey
         monkeypatch.setattr("flwr_fsm.wire.fields.MAX_BYTES", 500)
     sites.client_app, node = APPS[app], sites.get_node_ids()[0]
     monkeypatch.setenv("FLWR_FSM_CACHE", str(sites.folder / "cache"))
-    request = Message(wire.request_content(tensors, config), node, "train")
-    (reply,) = sites.send_and_receive([request])
+    (reply,) = sites.send_and_receive(wire.request_messages(tensors, {node: config}, 60.0, ""))
     assert reply.has_error() and not reply.has_content()
     assert not [path for path in (sites.folder / "cache").rglob("*") if path.is_file()]
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from flwr.app import Array
+from flwr.app import Array, Message
 from flwr.common import Code, FitIns, FitRes, Parameters, Status
 from flwr.compat.common import recorddict_compat as compat
 from hypothesis import given, settings
@@ -16,6 +16,7 @@ from hypothesis.extra import numpy as arrays
 from flwr_fsm import Budget, HonestClient, Quotas, wire
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.errors import InputError
+from flwr_fsm.experiment.engines import LocalGrid
 from flwr_fsm.protocols.requests import GradientRequest, RankRequest, VoteRequest
 from tests.federation import NUM_ITEMS, make_objectives
 
@@ -30,6 +31,7 @@ REQUESTS = {
     "first rank": RankRequest(0, ITEMS[:0], ITEMS >= 0, 5, 3),
 }
 CONFIG = wire.SiteConfig(1, "").encode()
+CLOCKED = ("_created_at", "_ttl")
 CLIENT = HonestClient(make_objectives(1)[0])
 numbers = arrays.arrays(
     arrays.integer_dtypes() | arrays.unsigned_integer_dtypes() | arrays.floating_dtypes(),
@@ -81,13 +83,23 @@ def test_decode_array_checks_the_shape_of_the_bytes_not_the_claim():
         wire.decode_array(array, (6,))
 
 
-def test_records_are_what_flowers_converters_build():
+def assert_alike(ours, theirs):
+    assert vars(ours).keys() == vars(theirs).keys()
+    assert ours.content.object_id == theirs.content.object_id
+    times = {name: pytest.approx(vars(theirs.metadata)[name], abs=9) for name in CLOCKED}
+    assert vars(ours.metadata) == vars(theirs.metadata) | times
+
+
+def test_messages_are_what_flower_builds():
     tensors = encode(REQUESTS["vote"])
     parameters = Parameters(list(tensors), "numpy.ndarray")
     request = compat.fitins_to_recorddict(FitIns(parameters, CONFIG), keep_input=True)
     reply = compat.fitres_to_recorddict(FitRes(Status(Code.OK, "Success"), parameters, 1, {}), True)
-    assert wire.request_content(tensors, CONFIG).object_id == request.object_id
-    assert wire.reply_content(tensors).object_id == reply.object_id
+    LocalGrid(None, 0)  # Lets messages be built outside a Flower runtime.
+    _, sent = wire.request_messages(tensors, {4: {}, 5: CONFIG}, 60.0, "9")
+    assert_alike(sent, Message(request, 5, "train", ttl=60.0, group_id="9"))
+    vars(sent.metadata).update(_message_id="abc", _delivered_at="noon", _dst_task_id=8)
+    assert_alike(wire.reply_message(sent, tensors), Message(reply, reply_to=sent))
     assert wire.copy_content(reply).object_id == reply.object_id
 
 

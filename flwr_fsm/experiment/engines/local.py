@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-from flwr_fsm.wire import copy_content
+from flwr_fsm.wire import copy_content, is_selection_request
 
 App: TypeAlias = Callable[[Message, Context], Message]
 """A `ClientApp`, or a function that acts as one."""
@@ -102,8 +102,9 @@ class LocalGrid(Grid):
         return self.pull_messages(self.push_messages(messages))
 
     def _deliver(self, message: Message, context: Context) -> Message:
-        # Strategies send one content to many nodes, and apps and mods edit what they receive.
-        message.content = copy_content(message.content)
+        # Other strategies send one content to many nodes, and apps and mods edit what they get.
+        if not is_selection_request(message):
+            message.content = copy_content(message.content)
         try:
             return self.client_app(message, context)
         except Exception as error:
