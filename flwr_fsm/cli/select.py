@@ -16,7 +16,8 @@ def _panel(name: str) -> Any:
 
 
 _reading, _goal, _limits = _panel("Reading the files"), _panel("The goal"), _panel("Limits")
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 def command(
@@ -25,7 +26,7 @@ def command(
     rank: Annotated[int, typer.Option(help="How many items to select.")],
     strategy: Annotated[
         str,
-        typer.Option(help="proportional, fedcg, robustfsm, ..., or pooled for centralized greedy."),
+        typer.Option(help="proportional, fedcg, robustfsm, ...; or pooled, pooled-search."),
     ] = "proportional",
     seed: Annotated[int, typer.Option(help="Fixes the run.")] = 0,
     out: Annotated[
@@ -50,8 +51,16 @@ def command(
             show_default="from the catalogue",
         ),
     ] = None,
+    scale: Annotated[
+        float | None,
+        _goal("The distance over which similarity fades.", show_default="from the catalogue"),
+    ] = None,
     objective: Annotated[
-        str, _goal("facility-location, saturated-coverage, coverage or probabilistic-coverage.")
+        str,
+        _goal(
+            "facility-location, saturated-coverage, probabilistic-coverage, coverage "
+            "or feature-based."
+        ),
     ] = "facility-location",
     weight_column: Annotated[Text, _goal("How much each record counts.")] = None,
     equal_sites: Annotated[
@@ -85,6 +94,7 @@ def command(
         rank,
         strategy=strategy,
         metric=metric,
+        scale=scale,
         objective=objective,
         id_column=id_column,
         feature_columns=_names(feature_columns),

@@ -1,6 +1,8 @@
 """The public catalogue: its ids, its features, and the metric that every site must use."""
 
 import json
+import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,11 +14,11 @@ from numpy.typing import NDArray
 from flwr_fsm.arrays import Floats
 from flwr_fsm.data.columns import assign_roles, unused_note
 from flwr_fsm.data.feature_cache import digest
-from flwr_fsm.data.features import check_rows, dense_features
+from flwr_fsm.data.features import check_rows, feature_matrix
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, read_table
-from flwr_fsm.data.table import Column, Id, Table, fold, listing
-from flwr_fsm.errors import InputError
+from flwr_fsm.data.table import Column, Id, Table, listing
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import METRICS, Metric
 
 FORMAT = 1
@@ -42,12 +44,14 @@ class Catalogue:
 
     ids: tuple[Id, ...]
     """The user's ids, or row numbers from 0 if there are none."""
-    features: Floats
-    """Items × features. Under the precomputed metric it has no columns."""
+    features: Any
+    """Items × features, dense or CSR. Under the precomputed metric it has no columns."""
     metric: str
     columns: tuple[str, ...] | None = None
     """The features' names, by which a site's columns are matched."""
     embedding: Embedding | None = None
+    scale: float | None = None
+    """The distance over which similarity fades, if the user set it."""
     table: Table | None = field(default=None, repr=False)
     """The source, with its other columns: groups, costs, titles."""
     notes: tuple[str, ...] = ()
@@ -62,11 +66,28 @@ class Catalogue:
         """Whether sites hold similarities to the items, not features."""
         return self.metric == "precomputed"
 
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.features, np.ndarray)
+
+    @property
+    def width(self) -> int:
+        """How many numbers each record of a site must have."""
+        return self.num_items if self.precomputed else self.features.shape[1]
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the ids, their order, the features and the metric, whatever the file format."""
-        content = self.embedding or self.features.astype("<f4") + np.float32(0)  # -0.0 is 0.0
-        return digest([FORMAT, json.dumps(list(map(str, self.ids))), self.metric, content])
+        features = self.features
+        if self.embedding:
+            content: list[object] = [self.embedding]
+        elif self.sparse:
+            content = [*(each.astype("<i8") for each in (features.indptr, features.indices))]
+            content += [features.data.astype("<f4"), features.shape]
+        else:
+            content = [features.astype("<f4") + np.float32(0)]  # -0.0 is 0.0
+        ids = json.dumps(list(map(str, self.ids)))
+        return digest([FORMAT, ids, self.metric, self.scale and float(self.scale), *content])
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -83,7 +104,7 @@ class Catalogue:
             )
         return [self.positions[each] for each in wanted]
 
-    def scaled(self, features: Floats) -> Floats:
+    def scaled(self, features: Any) -> Any:
         """Return features in the units that `kernel` takes."""
         if self.metric != "standardized":
             return features
@@ -94,14 +115,17 @@ class Catalogue:
     def kernel(self) -> Metric:
         """What turns `scaled` features into similarities."""
         name = "euclidean" if self.metric == "standardized" else self.metric
-        return Metric(self.scaled(self.features), name)
+        return Metric(self.scaled(self.features), name, self.scale)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the catalogue as two numeric arrays, for a server to send."""
+        if self.sparse:
+            raise InputError("a catalogue of sparse features is not sent: give each site its file")
         about = {
             "format": FORMAT,
             "ids": self.ids,
             "metric": self.metric,
+            "scale": self.scale,
             "columns": self.columns,
             "embedding": self.embedding and vars(self.embedding),
         }
@@ -114,29 +138,32 @@ class Catalogue:
         try:
             about, features = json.loads(arrays["about"].tobytes()), arrays["features"]
             ids, columns, metric = tuple(about["ids"]), about["columns"], about["metric"]
+            scale = about["scale"]
             embedding = Embedding(**about["embedding"]) if about["embedding"] else None
             sound = (
                 about["format"] == FORMAT
                 and metric in METRIC_NAMES
+                and (scale is None or 0 < scale < math.inf)
                 and features.dtype.kind == "f"
                 and features.ndim == 2
                 and 0 < len(features) == len(ids) == len(set(map(str, ids)))
                 and all(isinstance(each, Id) for each in ids)
                 and bool(np.isfinite(features).all())
-                and (columns is None or len(set(map(str.casefold, columns))) == features.shape[1])
+                and (columns is None or len(set(map(str.strip, columns))) == features.shape[1])
                 and (embedding is None or embedding.side in (None, *range(1, 1025)))
             )
         except (KeyError, TypeError, ValueError, RecursionError):
             sound = False
         if not sound:
             raise InputError(f"the catalogue that was sent is damaged, or not in format {FORMAT}")
-        return cls(ids, features, metric, tuple(columns) if columns else None, embedding)
+        return cls(ids, features, metric, tuple(columns) if columns else None, embedding, scale)
 
 
 def load_catalogue(
     source: Source,
     *,
     metric: str | None = None,
+    scale: float | None = None,
     layout: Layout | None = None,
     model: str | None = None,
 ) -> Catalogue:
@@ -147,52 +174,70 @@ def load_catalogue(
     metric
         One of `METRIC_NAMES`. By default: precomputed if there are only ids; cosine for 32
         features or more; else euclidean, or standardized if the columns' units differ widely.
+    scale
+        The distance over which similarity fades. By default it comes from the items' spread.
     layout
         Which columns are what, where that cannot be inferred.
     model
         The timm model that embeds images.
     """
-    if metric not in (None, *METRIC_NAMES):
-        raise InputError(f"unknown metric {metric!r}; choose from {', '.join(METRIC_NAMES)}")
+    if metric is not None:
+        check_word("metric", metric, METRIC_NAMES)
+    if scale is not None and not 0 < scale < math.inf:
+        raise InputError(f"the scale must be a finite number above 0, not {scale}")
     layout = layout or Layout()
     table = read_table(source, "catalogue", layout)
     roles = assign_roles(table, layout, with_features=metric != "precomputed")
     if layout.id_column and roles.id is None:
         table.column(layout.id_column)
     ids = _ids(table, roles.id)
+    features: Any
+    embedding = columns = None
     if metric == "precomputed" or not (roles.features or table.images or table.matrix is not None):
         if metric not in (None, "precomputed"):
             raise InputError(f"{table.source}: it has no columns of numbers to use as features")
-        note = f"{table.source}: {len(ids):,} items; sites hold their similarity to each"
-        return Catalogue(ids, np.empty((len(ids), 0)), "precomputed", table=table, notes=(note,))
-
-    embedding = columns = None
-    if table.images:
-        from flwr_fsm.data import image_files
-
-        model = model or image_files.DEFAULT_MODEL
-        side = image_files.embedding_side(table.images, model)
-        features = image_files.embed_files(table.images, model, side)
-        embedding = Embedding(model, side, image_files.digest_files(table.images))
-        described = f"images embedded with {model}"
+        metric, features = "precomputed", np.empty((len(ids), 0))
+        described = "sites hold their similarity to each"
+    elif table.images:
+        features, embedding = _embedded(table, model)
+        described = f"images embedded with {embedding.model}"
     else:
-        features = dense_features(table, roles.features)
+        may_be_cosine = metric in (None, "cosine") and not scale
+        features = feature_matrix(table, roles.features, allow_sparse=may_be_cosine)
         features = features if features.dtype.kind == "f" else features.astype(float)
         described = f"{features.shape[1]:,} features"
         if table.named and table.matrix is None:
-            columns = tuple(each.name for each in roles.features)
-            for name in columns if len(set(map(fold, columns))) < len(columns) else ():
-                if sum(fold(each) == fold(name) for each in columns) > 1:
-                    raise InputError(f"{table.source}: several columns are called {name!r}")
+            columns = _names(table, roles.features)
             described += f" ({listing(columns, 12)})"
-    metric = metric or _default_metric(features)
+    if metric != "precomputed" and not features.shape[1]:
+        raise InputError(f"{table.source}: no column is left to use as a feature")
+    metric = metric or _default_metric(features, bool(scale))
+    if scale and metric in ("cosine", "precomputed"):
+        raise InputError(f"a scale needs a distance, such as euclidean, not {metric}")
     check_rows(table, features, metric)
-    named_by = "row numbers from 0" if roles.id is None else f"column {roles.id.name!r}"
-    notes = (
-        f"{table.source}: {len(ids):,} items; ids: {named_by}; {described}; metric: {metric}",
-        *unused_note(table, [roles.id, *roles.features], layout),
-    )
-    return Catalogue(ids, features, metric, columns, embedding, table, notes)
+    named_by = "row numbers from 0"
+    if roles.id is not None:
+        named_by = f"column {roles.id.name!r}" if roles.id.name else "the index"
+    notes = [f"{table.source}: {len(ids):,} items; ids: {named_by}; {described}; metric: {metric}"]
+    if metric != "precomputed":
+        notes += unused_note(table, [roles.id, *roles.features], layout)
+    return Catalogue(ids, features, metric, columns, embedding, scale, table, tuple(notes))
+
+
+def _embedded(table: Table, model: str | None) -> tuple[Floats, Embedding]:
+    from flwr_fsm.data import embedding, image_files
+
+    model = model or embedding.DEFAULT_MODEL
+    side = image_files.embedding_side(table.images, model)
+    features = image_files.embed_files(table.images, model, side)
+    return features, Embedding(model, side, image_files.digest_files(table.images))
+
+
+def _names(table: Table, columns: list[Column]) -> tuple[str, ...]:
+    ((name, count),) = Counter(each.name for each in columns).most_common(1)
+    if count > 1:
+        raise InputError(f"{table.source}: {count} columns are called {name!r}")
+    return tuple(each.name for each in columns)
 
 
 def _ids(table: Table, column: Column | None) -> tuple[Id, ...]:
@@ -210,7 +255,9 @@ def _ids(table: Table, column: Column | None) -> tuple[Id, ...]:
     return tuple(ids)
 
 
-def _default_metric(features: Floats) -> str:
+def _default_metric(features: Floats, has_scale: bool) -> str:
+    if has_scale:
+        return "euclidean"
     if features.shape[1] >= EMBEDDING_WIDTH:
         return "cosine"
     with np.errstate(invalid="ignore"):

@@ -1,9 +1,10 @@
 """What a column's name says about its contents."""
 
 import re
+from functools import lru_cache
 
 _ID = r"(.* )?(id|ids|uid|uuid|guid|sku|mrn|isbn|identifier|accession)|id .*"
-_NAME = r"item|items|key|name|names|title|(file|image) ?(name|path)?s?|paths?|url"
+_NAME = r"items?|key|code|(.* )?(names?|title)|(file|image) ?(name|path)?s?|paths?|url"
 _INDEX = r"|unnamed \d+|index|idx|level 0|row|row ?(number|num|no|names?)|nr|no"
 _LABEL = (
     r"(.* )?(labels?|class|classes|targets?|category|cluster|group|fold|split|outcome)"
@@ -14,6 +15,7 @@ _WEIGHT = r"weights|(sample|record) weights?"
 _COORDINATE = r"x|y|z|lat|latitude|lon|lng|long|longitude|easting|northing"
 
 
+@lru_cache(maxsize=1 << 17)
 def _matches(pattern: str, name: str) -> bool:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
     return re.fullmatch(pattern, " ".join(re.findall(r"[^\W_]+", spaced))) is not None

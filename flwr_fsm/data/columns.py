@@ -16,6 +16,9 @@ from flwr_fsm.errors import InputError
 
 SAMPLE_ROWS = 2000
 MAX_CLASSES = 1000
+FEW_CLASSES = 12
+
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,10 @@ def assign_roles(table: Table, layout: Layout, *, with_features: bool = True) ->
         key = given[0] if given else None
     else:
         key = _find_id([each for each in free if fold(each.name) not in exact])
-    if key is None and len(table.columns) == 1 and table.matrix is None and not with_features:
-        key = table.columns[0]
     if not with_features:
+        lone = block or table.columns
+        if key is None and len(lone) == 1 and not _has_fractions(lone[0]):
+            key = lone[0]
         return Roles(key, [])
 
     pool = free if table.matrix is None and not table.images else block
@@ -100,7 +104,9 @@ def _find_id(columns: list[Column]) -> Column | None:
     for column in columns:
         if fold(column.name) in ("id", "ids", "item_id"):
             return column
-    candidates = [each for each in columns if not names.is_site(each.name)]
+    candidates = [
+        each for each in columns if not (names.is_site(each.name) or _has_fractions(each))
+    ]
     first = next((each for each in candidates if not names.is_index(each.name)), None)
     tests: tuple[Callable[[Column], bool], ...] = (
         lambda each: names.is_id(each.name),
@@ -124,7 +130,7 @@ def _is_code(column: Column) -> bool:
     """Text, or digits with leading zeros."""
     if not column.numeric:
         return True
-    cells = column.text(slice(100))
+    cells = column.text(slice(100 if column.text(slice(1))[0].isdigit() else 1))
     return all(map(str.isdigit, cells)) and any(cell[0] == "0" and cell[1:] for cell in cells)
 
 
@@ -140,9 +146,14 @@ def _named_otherwise(column: Column, has_x: bool) -> bool:
     return _is_code(column)
 
 
+def _has_fractions(column: Column) -> bool:
+    """Judge by the first rows only."""
+    return column.numeric and any(map(_FRACTION.fullmatch, column.text(slice(3))))
+
+
 def _whole_numbers(column: Column) -> Floats | None:
     """Return an even sample of the column if it holds only whole numbers."""
-    if any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in column.text(slice(3))):
+    if _has_fractions(column):
         return None
     values = column.numbers()
     values = values[:: max(1, len(values) // SAMPLE_ROWS)]
@@ -179,13 +190,16 @@ def _suspicion(
     if numbered and not anonymous:
         return None
     if len(wholes) <= min(3, len(features) - len(wholes) + 1) and len(wholes) < len(features):
-        few_classes = like_labels and distinct <= max(len(values) // 2, 3) and values.min() <= 1
+        # Nearly all the other features hold fractions.
+        repeats = distinct <= len(values) // 2 and (at_edge or distinct <= FEW_CLASSES)
+        few_classes = repeats or (like_labels and values.min() in (-1, 0, 1))
         suspect_id = like_ids and not has_id and (at_edge or len(values) >= 50)
         return guess if few_classes or suspect_id else None
     if len(values) < 8:
         return None
     if like_ids and column is features[0] and not has_id and np.all(np.diff(values) > 0):
-        return guess
+        in_step = (np.all(np.diff(other) >= 0) for other in wholes.values())
+        return None if len(wholes) == len(features) and all(in_step) else guess
     if anonymous and at_edge and like_labels and len(features) > 4 and values.min() in (0, 1):
         # Pixels or counts with a class at one end: it alone has its range, evenly filled.
         peers = sum(other.max() == values.max() for other in wholes.values())

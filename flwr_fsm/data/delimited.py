@@ -1,4 +1,4 @@
-"""CSV and TSV files. Cells stay text until a column is used, so that ids keep their zeros."""
+"""CSV and TSV files."""
 
 import csv
 import io
@@ -12,43 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.arrays import Items, Mask
+from flwr_fsm.data.arrow_columns import ArrowColumn, to_numpy
 from flwr_fsm.data.dialect import Dialect, sniff
 from flwr_fsm.data.layout import Layout
-from flwr_fsm.data.table import Column, Table
+from flwr_fsm.data.table import Table
 from flwr_fsm.errors import InputError
 
 SAMPLE_LINES = 200
-SAMPLE_CHARACTERS = 1 << 20
+SAMPLE_CHARACTERS = 1 << 15
 BLOCK_BYTES = 1 << 24
 
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SUMMARY = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
-
-
-class TextColumn(Column):
-    def __init__(self, name: str, cells: pa.ChunkedArray, *, numeric: bool, decimal: str) -> None:
-        super().__init__(name, numeric=numeric)
-        self._cells = cells
-        self._decimal = decimal
-
-    def text(self, rows: slice = slice(None)) -> list[str]:
-        return [cell.strip() for cell in self._cells[rows].to_pylist()]
-
-    def numbers(self) -> Floats:
-        cells = self._cells
-        if self._decimal == ",":
-            # A point is then a thousands separator or a slip, and must not parse.
-            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-        try:
-            values = cells.cast(pa.float64())
-        except pa.ArrowInvalid:
-            cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-            for written, meant in (("−", "-"), ("true", "1"), ("false", "0")):
-                cells = pc.replace_substring(cells, written, meant)
-            valid = pc.match_substring_regex(cells, _NUMBER)
-            values = pc.if_else(valid, cells, "nan").cast(pa.float64())
-        return np.asarray(values)
 
 
 def read_delimited(path: Path, layout: Layout, expected: Collection[str]) -> Table:
@@ -63,9 +38,9 @@ def read_delimited(path: Path, layout: Layout, expected: Collection[str]) -> Tab
 
     names = dialect.names or [f"col{place + 1}" for place in range(cells.num_columns)]
     columns = tuple(
-        TextColumn(name, column, numeric=numeric, decimal=dialect.decimal)
+        ArrowColumn(name, column, numeric=numeric, decimal=dialect.decimal)
         for name, column, numeric in zip(names, cells.columns, dialect.numeric, strict=True)
-        if numeric or (name and dialect.names) or pc.any(pc.not_equal(column, "")).as_py()
+        if numeric or (name and dialect.names) or not _blanks(column).all()
     )
     named = dialect.names is not None
     table = Table(str(path), cells.num_rows, columns, named, row_numbers=row_numbers)
@@ -118,7 +93,11 @@ def _read_cells(path: Path, dialect: Dialect) -> tuple[pa.Table, Items]:
     cells, row_numbers = cells.slice(start), row_numbers[start:]
     blank = np.ones(cells.num_rows, dtype=bool)
     for column in cells.columns:
-        blank &= np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(column))) == 0
+        blank &= _blanks(column)
         if not blank.any():
             return cells, row_numbers
     return cells.filter(~blank), row_numbers[~blank]
+
+
+def _blanks(column: pa.ChunkedArray) -> Mask:
+    return np.equal(to_numpy(pc.binary_length(pc.utf8_trim_whitespace(column))), 0)

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -47,7 +47,7 @@ def sniff(source: str, lines: list[str], layout: Layout, expected: Collection[st
     width = _usual_width(list(rows.values()))
     body = [row for row in rows.values() if len(row) == width]
     body = body[min(len(body) // 2, 10) :]
-    numeric = [_mostly_numeric(cells) for cells in zip(*body, strict=True)]
+    numeric = [mostly_numeric(cells) for cells in zip(*body, strict=True)]
 
     start, named = _find_start(rows, numeric)
     if layout.header is not None:
@@ -64,7 +64,7 @@ def sniff(source: str, lines: list[str], layout: Layout, expected: Collection[st
 def _split(lines: list[str], delimiter: str) -> list[Row]:
     # np.savetxt writes its header behind "# ".
     reader = csv.reader((line.removeprefix("# ") for line in lines), delimiter=delimiter)
-    return [[cell.strip() for cell in row] for row in reader]
+    return [list(map(str.strip, row)) for row in reader]
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -73,7 +73,8 @@ def _usual_width(rows: list[Row]) -> int:
 
 def _fit(lines: list[str], delimiter: str) -> float:
     """Score a delimiter by how evenly it splits the lines, and into how many numbers."""
-    rows = [row for row in _split(lines[:40], delimiter) if any(row)]
+    present = any(delimiter in line for line in lines[:40])
+    rows = [row for row in _split(lines[:40], delimiter) if any(row)] if present else []
     if not rows or (width := _usual_width(rows)) == 1:
         return 0
     even = [row for row in rows if len(row) == width]
@@ -89,7 +90,10 @@ def _is_numeric(cell: str) -> bool:
     return _NUMERIC.fullmatch(cell) is not None
 
 
-def _mostly_numeric(cells: tuple[str, ...]) -> bool:
+def mostly_numeric(cells: Sequence[str]) -> bool:
+    """Tell whether a column with these cells is meant to hold numbers."""
+    if cells and _POINT.fullmatch(cells[0]) and _POINT.fullmatch(cells[-1]):
+        return True
     known = [cell for cell in cells if cell and not _MISSING.fullmatch(cell)]
     return bool(known) and 2 * sum(map(_is_numeric, known)) >= len(known)
 

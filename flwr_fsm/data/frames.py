@@ -1,71 +1,105 @@
-"""pandas data frames, and the Parquet files that hold them."""
+"""Data frames, and the Parquet files that hold them."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from flwr_fsm.data.delimited import TextColumn
-from flwr_fsm.data.table import ArrayColumn, Column, Table, listing
+from flwr_fsm.data.arrow_columns import ArrowColumn, to_numpy
+from flwr_fsm.data.table import ArrayColumn, Table, as_text, listing
 from flwr_fsm.errors import InputError
+
+Named = list[tuple[str, Any]]
+"""Each column's name, and its cells as a NumPy array or a chunked Arrow array."""
 
 
 def read_parquet(path: Path) -> Table:
+    """Read a Parquet file, or a folder that holds the parts of one."""
     try:
-        frame = pd.read_parquet(path)
-    except pa.ArrowException as error:
+        table = pq.read_table(path) if path.is_dir() else pq.ParquetFile(path).read()
+    except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path}: cannot be read as Parquet ({error})") from error
-    return read_frame(frame, str(path))
+    return read_frame(table, str(path))
 
 
-def read_frame(frame: pd.DataFrame, source: str) -> Table:
-    """An index that is not 0, 1, 2, ... is a column, and a column of vectors is the features."""
-    series: list[tuple[str, Any]] = [(str(name), values) for name, values in frame.items()]
-    if frame.index.name or not frame.index.equals(pd.RangeIndex(len(frame))):
-        levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-        names = {name for name, _ in series}
-        index = [(str(level.name or ""), level.to_series()) for level in levels]
-        series = [(name, values) for name, values in index if name not in names] + series
+def read_frame(frame: Any, source: str) -> Table:
+    """Read a pandas, Polars or Arrow table.
 
-    vectors = {name: values for name, values in series if _holds_vectors(values)}
+    An index that is not 0, 1, 2, ... is a column, and a column of vectors is the features.
+    """
+    index, columns = _from_pandas(frame) if hasattr(frame, "iloc") else _from_arrow(pa.table(frame))
+    names = {name for name, _ in columns}
+    columns = [(name, cells) for name, cells in index if name not in names] + columns
+    if not columns or not len(frame):
+        return Table(source, 0)
+    vectors = {name: cells for name, cells in columns if _holds_vectors(cells)}
     if len(vectors) > 1:
         raise InputError(f"{source}: the columns {listing(list(vectors))} hold vectors. Keep one")
-    columns = tuple(_column(name, values) for name, values in series if name not in vectors)
+    others = tuple(
+        (ArrayColumn if isinstance(cells, np.ndarray) else ArrowColumn)(name, cells)
+        for name, cells in columns
+        if name not in vectors
+    )
     matrix = _stack(source, *vectors.popitem()) if vectors else None
-    return Table(source, len(frame), columns, matrix=matrix)
+    return Table(source, len(frame), others, matrix=matrix)
 
 
-def _holds_vectors(values: "pd.Series[Any]") -> bool:
-    first = values.iloc[:100].dropna().head(1).tolist() if values.dtype.kind == "O" else []
-    return bool(first) and np.ndim(first[0]) == 1 and np.asarray(first[0]).dtype.kind in "iuf"
+def _from_pandas(frame: Any) -> tuple[Named, Named]:
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    index = frame.index
+    plain = index.name is None and np.array_equal(index, np.arange(len(frame)))
+    levels = [] if plain else map(index.get_level_values, range(index.nlevels))
+    return (
+        [(str(level.name or ""), _cells(level)) for level in levels],
+        [(str(name), _cells(values)) for name, values in frame.items()],
+    )
 
 
-def _stack(source: str, name: str, values: "pd.Series[Any]") -> NDArray[Any]:
-    vectors = values.tolist()
-    widths = np.array([len(each) if np.ndim(each) == 1 else 0 for each in vectors])
+def _cells(values: Any) -> Any:
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        return values.to_numpy()
+    try:
+        cells = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # Several types in one column.
+        cells = pa.array(list(map(as_text, values)), pa.string())
+    return pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells
+
+
+def _from_arrow(table: pa.Table) -> tuple[Named, Named]:
+    """pandas stores its index behind the columns, or as a range in the metadata."""
+    index: Named = []
+    columns = list(zip(table.column_names, table.columns, strict=True))
+    stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    for level in stored:
+        if isinstance(level, dict):
+            values = np.arange(level["start"], level["stop"], level["step"])
+            if len(values) == len(table) and (
+                level["name"] or level["start"] or level["step"] != 1
+            ):
+                index.append((str(level["name"] or ""), values))
+        elif level in table.column_names:
+            index.append(("" if level.startswith("__index_level_") else level, table[level]))
+    return index, [(name, cells) for name, cells in columns if name not in stored]
+
+
+def _holds_vectors(cells: Any) -> bool:
+    kind = getattr(cells, "type", None)
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and (
+        pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+    )
+
+
+def _stack(source: str, name: str, cells: pa.ChunkedArray) -> NDArray[Any]:
+    lengths = pc.list_value_length(cells)
+    widths = to_numpy(lengths.fill_null(0) if lengths.null_count else lengths)
     usual = np.bincount(widths).argmax()
     if (odd := np.flatnonzero(widths != usual)).size:
         raise InputError(
             f"{source}, row {odd[0]} (counting from 0), column {name!r}: "
             f"it has {widths[odd[0]]} values, but the other rows have {usual}"
         )
-    return np.stack(vectors)
-
-
-def _column(name: str, values: "pd.Series[Any]") -> Column:
-    values = values.infer_objects()
-    if values.dtype.kind in "biuf":
-        exact = not values.hasnans
-        return ArrayColumn(
-            name, values.to_numpy() if exact else values.to_numpy(float, na_value=np.nan)
-        )
-    text = values.astype(object).where(values.notna(), "").astype(str)
-    # Numbers kept as text or decimals, or spoilt by one word, must not drop out of the features.
-    if isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.kind != "O":
-        return ArrayColumn(name, text.to_numpy(object))
-    if pd.to_numeric(text.iloc[:200], errors="coerce").notna().mean() < 0.5:
-        return ArrayColumn(name, text.to_numpy(object))
-    return TextColumn(name, pa.chunked_array([text.tolist()]), numeric=True, decimal=".")
+    return ArrowColumn(name, pc.list_flatten(cells)).numbers().reshape(len(cells), usual)

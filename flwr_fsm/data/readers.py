@@ -32,13 +32,10 @@ def read_table(source: Source, name: str, layout: Layout, expected: Collection[s
     """
     if is_path(source):
         table = _read_path(Path(source).expanduser(), layout, expected)
-    elif hasattr(source, "to_pandas") or hasattr(source, "iloc"):
-        import pandas as pd
-
+    elif hasattr(source, "iloc") or hasattr(source, "columns"):
         from flwr_fsm.data.frames import read_frame
 
-        frame = source if hasattr(source, "iloc") else source.to_pandas()
-        table = read_frame(pd.DataFrame(frame), name)
+        table = read_frame(source, name)
     else:
         table = read_array(source, name)
     if not table.num_rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -56,17 +57,19 @@ class Records:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, values=self.values[rows], weights=weights, table=None)
 
-    def similarity(self) -> Matrix:
-        """Return the whole records × items matrix."""
+    def similarity(self, hold: bool | None = None) -> Any:
+        """Return records × items, in a form that every objective takes. See `Metric.matrix`."""
         if self.catalogue.precomputed:
             return self.values
-        return self.catalogue.kernel.similarity(self.catalogue.scaled(np.asarray(self.values)))
+        return self.catalogue.kernel.matrix(self.catalogue.scaled(self.values), hold)
 
     def objective(
         self,
         name: str = "facility-location",
         labelled: Sequence[int] = (),
         labelled_data: "Records | None" = None,
+        *,
+        hold: bool | None = None,
     ) -> Objective:
         """Return one of `OBJECTIVES`.
 
@@ -82,30 +85,31 @@ class Records:
             raise InputError(f"{what} needs features, but the sites hold similarities")
         try:
             if name == "facility-location":
-                return self._facility_location(list(labelled), labelled_data)
+                return self._facility_location(list(labelled), labelled_data, hold)
             if name == "feature-based":
                 return self._feature_based()
-            return MATRIX_OBJECTIVES[name](self.similarity(), weights=self.weights)
+            return MATRIX_OBJECTIVES[name](self.similarity(hold), weights=self.weights)
         except InputError as error:
             raise InputError(f"{self.source}: {error}") from error
 
-    def _facility_location(self, labelled: list[int], data: "Records | None") -> Objective:
-        catalogue = self.catalogue
-        if not catalogue.precomputed:
-            further = [np.asarray(data.values)] if data else []
-            known = catalogue.scaled(np.vstack([catalogue.features[labelled], *further]))
-            features = catalogue.scaled(np.asarray(self.values))
-            return catalogue.kernel.objective(features, self.weights, known)
-        plain = FacilityLocation(self.values, self.weights)
-        if not labelled:
-            return plain
-        return FacilityLocation(plain.similarity, self.weights, plain.best_similarity(labelled))
+    def _facility_location(
+        self, labelled: list[int], data: "Records | None", hold: bool | None
+    ) -> Objective:
+        similarity = self.similarity(hold)
+        objective = FacilityLocation(similarity, self.weights)
+        if not (labelled or data):
+            return objective
+        baseline = objective.best_similarity(labelled)
+        if data:
+            features, known = map(self.catalogue.scaled, (self.values, data.values))
+            further = self.catalogue.kernel.objective(features, labelled=known, hold=False)
+            baseline = np.maximum(baseline, further.baseline)
+        return FacilityLocation(similarity, self.weights, baseline)
 
     def _feature_based(self) -> Objective:
         """A feature counts by how much of it the records hold."""
-        values = np.asarray(self.values)
-        if min(values.min(), self.catalogue.features.min()) < 0:
-            whose = "its" if values.min() < 0 else "the catalogue's"
-            raise InputError(f"feature-based needs amounts, but {whose} features go below 0")
-        weights = np.ones(len(values)) if self.weights is None else self.weights
-        return FeatureBased(self.catalogue.features, np.einsum("i,ij->j", weights, values))
+        for whose, features in (("its", self.values), ("the catalogue's", self.catalogue.features)):
+            if features.min() < 0:
+                raise InputError(f"feature-based needs amounts, but {whose} features go below 0")
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        return FeatureBased(self.catalogue.features, self.values.T @ weights)

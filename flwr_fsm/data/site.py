@@ -7,7 +7,7 @@ from flwr_fsm.arrays import Floats
 from flwr_fsm.data import column_names
 from flwr_fsm.data.catalogue import Catalogue
 from flwr_fsm.data.columns import assign_roles, matches, unused_note
-from flwr_fsm.data.features import check_rows, dense_features, gather
+from flwr_fsm.data.features import check_rows, feature_matrix, gather
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, read_table
 from flwr_fsm.data.records import Records
@@ -81,11 +81,14 @@ def load_records(
     if table.images:
         values = _embed(table, catalogue, model)
     else:
-        columns = (_item_columns if precomputed else _feature_columns)(table, catalogue, layout)
-        values = (gather if precomputed else dense_features)(table, columns)
-        spare = [
-            each for each in table.columns if not each.numeric or column_names.identifies(each.name)
-        ]
+        columns = _columns(table, catalogue, layout)
+        values = (
+            gather(table, columns)
+            if precomputed
+            else feature_matrix(table, columns, allow_sparse=catalogue.sparse)
+        )
+        rest = set(table.columns).difference(columns)
+        spare = [each for each in rest if not each.numeric or column_names.identifies(each.name)]
         notes += unused_note(table, [*columns, *spare], layout)
     _check_width(table, catalogue, values.shape[1])
     check_rows(table, values, catalogue.metric)
@@ -94,7 +97,8 @@ def load_records(
 
 
 def _embed(table: Table, catalogue: Catalogue, model: str | None) -> Floats:
-    from flwr_fsm.data.image_files import DEFAULT_MODEL, embed_files
+    from flwr_fsm.data.embedding import DEFAULT_MODEL
+    from flwr_fsm.data.image_files import embed_files
 
     if catalogue.embedding is None:
         raise InputError(f"{table.source}: these are images, but the catalogue's items are not")
@@ -106,46 +110,45 @@ def _embed(table: Table, catalogue: Catalogue, model: str | None) -> Floats:
     return embed_files(table.images, model, catalogue.embedding.side)
 
 
-def _feature_columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]:
-    if catalogue.columns is None or not table.named or table.matrix is not None:
-        if table.matrix is not None or not table.named:
-            layout = _by_position(layout, table, catalogue.features.shape[1])
-        return assign_roles(table, layout).features
-    named = set(map(fold, layout.feature_columns))
-    for name in catalogue.columns:
-        # Ballots would tell whoever wrote the catalogue about the values in this column.
-        if column_names.is_id(name) and fold(name) not in named:
-            raise InputError(
-                f"{table.source}: the catalogue asks for {name!r}, which looks like an id. "
-                "If it is a feature, name it in --feature-columns"
-            )
-    return _named(table, catalogue.columns, layout, "feature")
+def _columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]:
+    """Return the columns that line up with the catalogue's features, or with its items."""
+    if catalogue.precomputed:
+        layout, names = replace(layout, feature_columns=()), tuple(catalogue.positions)
+    else:
+        names = catalogue.columns or ()
+    if table.matrix is not None or not table.named:
+        return assign_roles(table, _by_position(layout, table, catalogue.width)).features
+    if not any(map(table.find, names)):
+        numbered = [table.find(str(place)) for place in range(catalogue.width + 1)]
+        if all(numbered[:-1]) and not numbered[-1]:  # The header that pandas writes for an array.
+            return _named(table, list(map(str, range(catalogue.width))), layout, "feature")
+        if not names or (catalogue.precomputed and catalogue.ids == tuple(range(catalogue.width))):
+            return assign_roles(table, layout).features
+    return _named(table, names, layout, "item" if catalogue.precomputed else "feature")
 
 
 def _by_position(layout: Layout, table: Table, width: int) -> Layout:
     """Names that were meant for the catalogue's header say nothing about a file without one."""
     positional = [each for each in layout.feature_columns if fold(each).startswith(("col", "*"))]
+    numeric = sum(each.numeric for each in table.columns)
+    if (numeric if table.matrix is None else table.matrix.shape[1]) != width:
+        return replace(layout, feature_columns=positional)
     # The catalogue has settled what the features are, and there is no column to spare.
-    present = (
-        sum(each.numeric for each in table.columns)
-        if table.matrix is None
-        else table.matrix.shape[1]
-    )
-    return replace(layout, feature_columns=positional or (["*"] if present == width else []))
-
-
-def _item_columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]:
-    """A header must hold the catalogue's ids, if it has any."""
-    if table.named and table.matrix is None:
-        return _named(table, list(catalogue.positions), layout, "item")
-    layout = replace(layout, feature_columns=())
-    return assign_roles(table, _by_position(layout, table, catalogue.num_items)).features
+    return replace(layout, id_column=None, feature_columns=["*"])
 
 
 def _named(table: Table, names: Sequence[str], layout: Layout, what: str) -> list[Column]:
-    for name in names if layout.feature_columns or layout.ignore_columns else ():
-        if matches(name, layout.ignore_columns) or not matches(name, layout.feature_columns or "*"):
+    for name in names:
+        wanted = not layout.feature_columns or matches(name, layout.feature_columns)
+        if not wanted or matches(name, layout.ignore_columns):
             raise InputError(f"{table.source}: the catalogue needs {name!r}, which is ruled out")
+        # Ballots would tell whoever wrote the catalogue about the values in such a column.
+        secret = what == "feature" and column_names.is_id(name)
+        if secret and fold(name) not in map(fold, layout.feature_columns):
+            raise InputError(
+                f"{table.source}: the catalogue asks for {name!r}, which looks like an id. "
+                "If it is a feature, name it in --feature-columns"
+            )
     found = [table.find(name) for name in names]
     if missing := [name for name, column in zip(names, found, strict=True) if column is None]:
         advice = (
@@ -162,7 +165,7 @@ def _named(table: Table, names: Sequence[str], layout: Layout, what: str) -> lis
 
 def _check_width(table: Table, catalogue: Catalogue, width: int) -> None:
     precomputed = catalogue.precomputed
-    needed = catalogue.num_items if precomputed else catalogue.features.shape[1]
+    needed = catalogue.width
     if width == needed:
         return
     advice = ""

@@ -49,6 +49,7 @@ def open_site(
     catalogue: str | os.PathLike[str],
     *,
     metric: str | None = None,
+    scale: float | None = None,
     objective: str = "facility-location",
     layout: Layout | None = None,
     weight_column: str | None = None,
@@ -62,7 +63,7 @@ def open_site(
         The site's file, or folder of images.
     catalogue
         The catalogue's file or folder, or a path from `keep_catalogue`.
-    metric, objective, layout, weight_column, model
+    metric, scale, objective, layout, weight_column, model
         As in `select`.
 
     Raises
@@ -73,7 +74,8 @@ def open_site(
     check_word("objective", objective, OBJECTIVES)
     source, listed = (Path(each).expanduser().absolute() for each in (data, catalogue))
     edition = stamp(source)[:16]
-    settings = [FORMAT, stamp(listed), metric, objective, layout, weight_column, model_stamp(model)]
+    settings: list[object] = [FORMAT, stamp(listed), model_stamp(model)]
+    settings += [metric, scale, objective, layout, weight_column]
     name = Path(digest([str(source)])[:32], f"{edition}-{digest(settings)[:32]}")
     with suppress(*_DAMAGE):
         return _load(cache_dir("sites") / name, objective)
@@ -82,7 +84,9 @@ def open_site(
     if listed.suffix == _SENT:
         records = _with_sent(listed, metric, read)
     else:
-        records = read(load_catalogue(listed, metric=metric, layout=layout, model=model))
+        records = read(
+            load_catalogue(listed, metric=metric, scale=scale, layout=layout, model=model)
+        )
     site = Site(records.objective(objective), records.catalogue.fingerprint)
     try:
         entry = cache_dir("sites") / name
@@ -142,15 +146,15 @@ def _save(entry: Path, records: Records, site: Site, objective: str) -> None:
     arrays: dict[str, NDArray[Any]] = (
         {} if records.weights is None else {"weights": records.weights}
     )
-    if not isinstance(values, np.ndarray) or (catalogue.precomputed and not fits):
-        return  # A sparse or mapped file is as quick to read as a copy of it.
-    if catalogue.precomputed:
+    if catalogue.precomputed and fits and isinstance(values, np.ndarray):
         arrays["similarity"] = np.ascontiguousarray(values, np.float32)
-    elif fits and objective in MATRIX_OBJECTIVES:
+    elif not catalogue.precomputed and fits and objective in MATRIX_OBJECTIVES:
         held = getattr(site.objective, "similarity", None)
-        arrays["similarity"] = records.similarity() if held is None else held
+        arrays["similarity"] = records.similarity().whole() if held is None else held
+    elif not (catalogue.precomputed or catalogue.sparse):
+        arrays |= {"values": np.asarray(values), **catalogue.to_arrays()}
     else:
-        arrays |= {"values": values, **catalogue.to_arrays()}
+        return  # A sparse or mapped file is as quick to read as a copy of it.
     entry.mkdir(mode=0o700, exist_ok=True)
     for name, array in arrays.items():
         with atomic_write(entry / f"{name}.npy") as file:

@@ -1,5 +1,6 @@
 """What every reader returns: rows, with columns that can be read as text or as numbers."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -34,6 +35,15 @@ def listing(names: Sequence[object], limit: int = 6) -> str:
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
+def as_text(cell: object) -> str:
+    """Return a cell as a file would hold it, and "" for a missing one."""
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else str(cell).removesuffix(".0")
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return "" if cell is None else str(cell)
+
+
 class Column(ABC):
     """One column. It is `numeric` if it is meant to hold numbers, though some cells may not."""
 
@@ -58,17 +68,14 @@ class Column(ABC):
 
 
 class ArrayColumn(Column):
-    """A column of an array or a data frame. Text is an array of str, with "" for missing."""
+    """A column of a NumPy array."""
 
     def __init__(self, name: str, values: NDArray[Any]) -> None:
         super().__init__(name, numeric=values.dtype.kind in "biuf")
         self._values = values
 
     def text(self, rows: slice = slice(None)) -> list[str]:
-        cells = self._values[rows].tolist()
-        if self._values.dtype.kind == "f":
-            return ["" if np.isnan(cell) else str(cell).removesuffix(".0") for cell in cells]
-        return [cell.decode() if isinstance(cell, bytes) else str(cell) for cell in cells]
+        return list(map(as_text, self._values[rows].tolist()))
 
     def numbers(self) -> Floats:
         if not self.numeric:
@@ -126,7 +133,8 @@ class Table:
     def numbers(self, column: Column) -> Floats:
         """Return a column's numbers, which must all be finite."""
         values = column.numbers()
-        if (bad := np.flatnonzero(~np.isfinite(values))).size:
+        if not np.isfinite(values).all():
+            bad = np.flatnonzero(~np.isfinite(values))
             row = int(bad[0])
             (cell,) = column.text(slice(row, row + 1))
             cause = f"{cell!r} is not a finite number" if cell else "the value is missing (NaN)"

@@ -1,17 +1,10 @@
 """A federated selection from the user's own files, arrays or data frames, on one machine."""
 
-import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from rich.console import Console
-from rich.progress import Progress
-
-from flwr_fsm.arrays import Floats
-from flwr_fsm.clients import HonestClient
 from flwr_fsm.constraints import Constraint, FeasibleSets
 from flwr_fsm.data import column_names
 from flwr_fsm.data.catalogue import Catalogue, load_catalogue
@@ -21,7 +14,7 @@ from flwr_fsm.data.records import OBJECTIVES, Records
 from flwr_fsm.data.site import load_records
 from flwr_fsm.data.table import Table
 from flwr_fsm.errors import InputError, check_word
-from flwr_fsm.experiment.engines import simulate
+from flwr_fsm.experiment.select_goal import CENTRALIZED, Goal, item_scores
 from flwr_fsm.experiment.select_inputs import (
     Ids,
     id_list,
@@ -31,10 +24,7 @@ from flwr_fsm.experiment.select_inputs import (
     resolve,
 )
 from flwr_fsm.experiment.select_result import Row, Selection, check_output, printable
-from flwr_fsm.objectives import FacilityLocation, ItemScores, Objective, WeightedSum, greedy
 from flwr_fsm.strategies import STRATEGIES
-
-POOLED = "pooled"
 
 
 def select(
@@ -44,6 +34,7 @@ def select(
     *,
     strategy: str = "proportional",
     metric: str | None = None,
+    scale: float | None = None,
     objective: str = "facility-location",
     id_column: str | None = None,
     feature_columns: Sequence[str] = (),
@@ -80,17 +71,20 @@ def select(
         A list of the same, or of `Objective`s; a mapping from name to those; or one table with a
         site column.
     strategy
-        A name in `STRATEGIES`, or "pooled" for centralized greedy on all the records.
-    metric
-        cosine, euclidean, standardized, manhattan or precomputed; see `load_catalogue`.
+        "proportional", "fedcg", "robustfsm" or another name in `STRATEGIES`. Or, centralized on
+        all the records, "pooled" for greedy and "pooled-search" for local search.
+    metric, scale
+        cosine, euclidean, standardized, manhattan or precomputed, and the distance over which
+        similarity fades; see `load_catalogue`.
     objective
-        facility-location, saturated-coverage, coverage or probabilistic-coverage.
+        facility-location, saturated-coverage, probabilistic-coverage, coverage or feature-based.
     id_column, feature_columns, ignore_columns, header, decimal
         See `Layout`.
     site_column, weight_column
         The sites' columns that say whose a record is, and how much it counts.
     equal_sites
-        Give every site the same say. By default every record has the same.
+        Give every site the same say. By default every record has the same, unless a site is an
+        `Objective`.
     score_column, score_weight
         Also reward high scores in this column of the catalogue: a selection of top scores is
         worth `score_weight` in coverage.
@@ -112,7 +106,7 @@ def select(
     verbose
         Whether to say on standard error what was read as what.
     """
-    check_word("strategy", strategy, [*STRATEGIES, POOLED])
+    check_word("strategy", strategy, [*STRATEGIES, *CENTRALIZED])
     check_word("objective", objective, OBJECTIVES)
     sources = named_sources(sites)
     include, exclude, labelled = id_list(include), id_list(exclude), id_list(labelled)
@@ -133,7 +127,7 @@ def select(
     shown = {"group": group_column, "cost": cost_column, "score": score_column}
     spoken_for = (*shown.values(), site_column, weight_column)
     layout = layout.ignoring(*(each for each in spoken_for if each))
-    items = load_catalogue(catalogue, metric=metric, layout=layout, model=model)
+    items = load_catalogue(catalogue, metric=metric, scale=scale, layout=layout, model=model)
     note(*items.notes)
     table = items.table
     assert table is not None
@@ -147,7 +141,7 @@ def select(
     feasible = FeasibleSets(items.num_items, rank, constraint, required, barred)
     if not (required or feasible.addable([]).any()):
         raise InputError("the constraint allows no item at all")
-    scores = _scores(table, score_column, score_weight / rank) if score_column else None
+    scores = item_scores(table, score_column, score_weight / rank) if score_column else None
 
     loaded = load_sites(
         sources, items, site_column, layout, weight_column=weight_column, model=model
@@ -156,46 +150,27 @@ def select(
     extra = None
     if labelled_data is not None:
         extra = load_records(labelled_data, items, layout=layout, model=model, name="labelled_data")
-    objectives = [_objective(site, objective, known, extra) for site in loaded.values()]
-    sizes = np.array([s.total_weight if isinstance(s, Records) else 1 for s in loaded.values()])
-    if not sizes.all():
-        raise InputError(f"every record of site {list(loaded)[sizes.argmin()]!r} has weight 0")
-    say = np.full(len(sizes), 1 / len(sizes)) if equal_sites else sizes / sizes.sum()
-    goals = objectives
-    if scores is not None:
-        goals = [WeightedSum([f, scores], [1, n]) for f, n in zip(objectives, sizes, strict=True)]
-
-    pooled = WeightedSum(goals, say / sizes)
-    if strategy == POOLED:
-        chosen, rounds = (
-            greedy(pooled, rank, constraint, required, barred, seed).selection.tolist(),
-            0,
-        )
-    else:
-        chosen, rounds = _federate(strategy, goals, say, feasible, seed, verbose)
+    goal = Goal(loaded, objective, known, extra, scores, equal_sites=equal_sites)
+    chosen, rounds = goal.maximize(strategy, feasible, seed, verbose)
     if len(chosen) < rank:
         note(f"only {len(chosen)} of {rank} items were selected: no more fit the constraint")
-    gains = greedy(pooled, len(chosen), include=chosen).gains
-    coverage = [_coverage(f, chosen, n) for f, n in zip(objectives, sizes, strict=True)]
+    coverage = goal.coverage(chosen)
 
     result = Selection(
         selection=[items.ids[item] for item in chosen],
         indices=chosen,
         rounds=rounds,
-        items=_item_rows(items, table, chosen, gains, shown),
+        items=_item_rows(items, table, chosen, goal.gains(chosen), shown),
         sites=[
-            {
-                "site": name,
-                "records": s.values.shape[0] if isinstance(s, Records) else None,
-                "coverage": c,
-            }
-            for (name, s), c in zip(loaded.items(), coverage, strict=True)
+            {"site": name, "records": len(s) if isinstance(s, Records) else None, "coverage": value}
+            for (name, s), value in zip(loaded.items(), coverage.tolist(), strict=True)
         ],
-        coverage=float(say @ coverage),
+        coverage=float(goal.say @ coverage),
         settings={
             "strategy": strategy,
             "objective": objective,
             "metric": items.metric,
+            "scale": None if items.precomputed else items.kernel.scale,
             "rank": feasible.rank,
             "seed": int(seed),
             "equal_sites": equal_sites,
@@ -211,58 +186,12 @@ def select(
     return result
 
 
-def _objective(
-    site: Records | Objective, name: str, known: list[int], extra: Records | None
-) -> Objective:
-    if isinstance(site, Records):
-        return site.objective(name, known, extra)
-    if known or extra:
-        raise InputError("a site that is an Objective must itself allow for what is labelled")
-    return site
-
-
-def _scores(table: Table, column: str, weight: float) -> ItemScores:
-    if not 0 <= weight < math.inf:
-        raise InputError("the score weight must be a finite number, 0 or more")
-    scores = table.amounts(column)
-    return ItemScores(weight * scores / (scores.max() or 1))
-
-
-def _federate(
-    name: str, goals: list[Objective], say: Floats, feasible: FeasibleSets, seed: int, verbose: bool
-) -> tuple[list[int], int]:
-    strategy = STRATEGIES[name](
-        num_items=feasible.num_items,
-        rank=feasible.rank,
-        constraint=feasible.constraint,
-        include=feasible.include,
-        exclude=feasible.exclude,
-        seed=seed,
-        weights=say * len(say),
-        timeout=1e9,
-    )
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not (verbose and console.is_terminal)
-    ) as progress:
-        task = progress.add_task("Selecting", total=strategy.max_rounds)
-        result = simulate(
-            strategy,
-            [HonestClient(goal) for goal in goals],
-            evaluate_fn=lambda server_round, _: progress.update(task, completed=server_round),
-        )
-    return result.selection, result.rounds
-
-
-def _coverage(objective: Objective, chosen: list[int], size: float) -> float:
-    at_hand = (
-        objective.weights @ objective.baseline if isinstance(objective, FacilityLocation) else 0
-    )
-    return float((objective.value(chosen) + at_hand) / size)
-
-
 def _item_rows(
-    items: Catalogue, table: Table, chosen: list[int], gains: Floats, shown: dict[str, str | None]
+    items: Catalogue,
+    table: Table,
+    chosen: list[int],
+    gains: list[float],
+    shown: dict[str, str | None],
 ) -> list[Row]:
     columns: dict[str, Sequence[Any]] = {"id": items.ids}
     for column in table.columns:
@@ -274,5 +203,5 @@ def _item_rows(
             columns[key] = column.labels() if key == "group" else column.numbers().tolist()
     return [
         {"order": order, **{key: cells[item] for key, cells in columns.items()}, "gain": gain}
-        for order, (item, gain) in enumerate(zip(chosen, gains.tolist(), strict=True), start=1)
+        for order, (item, gain) in enumerate(zip(chosen, gains, strict=True), start=1)
     ]

@@ -17,6 +17,7 @@ from flwr_fsm.data.site import load_records
 from flwr_fsm.data.table import Id, Table, listing
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
+from flwr_fsm.objectives.compiled import in_order
 
 Ids: TypeAlias = Id | Path | Iterable[Id | Path]
 """Ids of items. A `Path` stands for the ids in that file."""
@@ -53,14 +54,15 @@ def load_sites(
     **options: Any,
 ) -> dict[str, Records | Objective]:
     """Read the sites. A lone table with a column such as `site` holds several."""
-    if site_column:
-        layout = layout.ignoring(site_column)
-    sites: dict[str, Records | Objective] = {
-        name: source
-        if isinstance(source, Objective)
-        else load_records(source, catalogue, layout=layout, name=name, **options)
-        for name, source in sources.items()
-    }
+
+    def load(name: str) -> Records | Objective:
+        if isinstance(source := sources[name], Objective):
+            return source
+        return load_records(source, catalogue, layout=layout, name=name, **options)
+
+    # Parsing frees the interpreter, so files are read side by side. A model takes every core.
+    run = in_order if all(map(is_path, sources.values())) and not catalogue.embedding else map
+    sites = dict(zip(sources, run(load, list(sources)), strict=True))
     for name, site in sites.items():
         if isinstance(site, Objective) and site.num_items != catalogue.num_items:
             raise InputError(
@@ -72,14 +74,15 @@ def load_sites(
         if site_column:
             raise InputError("a site column splits one table, so give exactly one")
         return sites
-    names = [each.name for each in loaded[0].table.columns if column_names.is_site(each.name)]
+    table = loaded[0].table
+    assert table is not None
+    names = [each.name for each in table.columns if column_names.is_site(each.name)]
     names = [each for each in names if not matches(each, layout.ignore_columns)]
     site_column = site_column or next(iter(names), None)
-    return dict(_split(loaded[0], site_column)) if site_column else sites
+    return dict(_split(loaded[0], table, site_column)) if site_column else sites
 
 
-def _split(records: Records, name: str) -> dict[str, Records]:
-    table = records.table
+def _split(records: Records, table: Table, name: str) -> dict[str, Records]:
     labels, codes = np.unique(table.labels(table.column(name)), return_inverse=True)
     if len(labels) > MAX_SITES:
         raise InputError(
@@ -93,12 +96,12 @@ def _split(records: Records, name: str) -> dict[str, Records]:
 def _check_column_order(catalogue: Catalogue, sites: list[Records]) -> None:
     """Without the catalogue's names to go by, sites that have names must agree on their order."""
     named = [each for each in sites if each.columns and catalogue.columns is None]
-    for site in named[1:] if catalogue.metric != "precomputed" else ():
+    for site in named[1:]:
         ours, theirs = (list(map(str.casefold, s.columns or ())) for s in (site, named[0]))
         if ours != theirs:
             raise InputError(
-                f"{site.table.source}: its columns ({listing(ours)}) differ from those of "
-                f"{named[0].table.source} ({listing(theirs)}), and the catalogue has no header "
+                f"{site.source}: its columns ({listing(ours)}) differ from those of "
+                f"{named[0].source} ({listing(theirs)}), and the catalogue has no header "
                 "that says which order is right"
             )
 
