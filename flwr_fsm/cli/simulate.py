@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from flwr_fsm.errors import check_word
+
 DEFAULT_STRATEGY = "proportional"
 COMPARED_STRATEGIES = ("fedcg", "robustfsm", DEFAULT_STRATEGY)
 COMPARED_ATTACK = "include-fixed"
@@ -60,7 +62,6 @@ def command(
     With --strategy or --json it makes one run: of proportional, with no attack, unless you say.
     """
     from flwr_fsm.experiment.cell import Cell, pick
-    from flwr_fsm.experiment.choices import check_word
     from flwr_fsm.experiment.comparison import compare
     from flwr_fsm.experiment.engines import ENGINES
     from flwr_fsm.experiment.store import FORMAT, write_json

@@ -1,6 +1,7 @@
 """Everything that determines one simulated run."""
 
 import math
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache
@@ -17,18 +18,19 @@ from flwr_fsm.errors import InputError
 from flwr_fsm.experiment.choices import Choice, choose
 from flwr_fsm.strategies import STRATEGIES, Options
 
+BUILT_IN: dict[str, Mapping[str, Any]] = {
+    "dataset": DATASETS,
+    "strategy": STRATEGIES,
+    "attack": ChainMap(ATTACKS, {"none": lambda: []}),
+}
+
 
 def pick(
     kind: str, name: str, options: Mapping[str, Any] | None = None, folder: Path | None = None
 ) -> Choice:
     """Return the dataset, strategy or attack called `name`."""
-    known: dict[str, Mapping[str, Any]] = {
-        "dataset": DATASETS,
-        "strategy": STRATEGIES,
-        "attack": {"none": lambda: [], **ATTACKS},
-    }
     passed_on = [field.name for field in fields(Options if kind == "strategy" else Plan)]
-    return choose(kind, name, known[kind], options, folder, passed_on)
+    return choose(kind, name, BUILT_IN[kind], options, folder, passed_on)
 
 
 NO_ATTACK = pick("attack", "none")

@@ -1,6 +1,5 @@
 """A dataset, strategy or attack as a user names it: one of ours, or ``module:object``."""
 
-import difflib
 import inspect
 import json
 import pkgutil
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from flwr_fsm.data.feature_cache import digest
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import InputError, check_word
 
 
 @dataclass(frozen=True)
@@ -71,15 +70,6 @@ def choose(
         return Choice(name, factory, json.dumps(options or {}, sort_keys=True), fingerprint)
     except TypeError as error:
         raise InputError(f"the options of {name} must be numbers, text or lists") from error
-
-
-def check_word(kind: str, word: object, words: Collection[str]) -> None:
-    """Refuse a word that is not in `words`, and suggest the nearest."""
-    if isinstance(word, str) and word in words:
-        return
-    nearest = difflib.get_close_matches(str(word), words, n=1)
-    hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
-    raise InputError(f"unknown {kind} {word!r}. {hint}Choose from: {', '.join(words) or 'none'}")
 
 
 def _import(kind: str, name: str, folder: Path | None) -> tuple[Callable[..., Any], str]:

@@ -164,6 +164,9 @@ def _panels(
     for axes in panels[len(groups) :]:
         axes.remove()
     for axes, (key, group) in zip(panels, groups, strict=False):
-        words = [describe(name, value) for name, value in zip(names, key, strict=True)]
+        settings = dict(zip(names, key, strict=True))
+        if settings.get("attack") == "none":
+            settings.pop("malicious", None)
+        words = [describe(name, value) for name, value in settings.items()]
         axes.set_title("\n".join(", ".join(words[i : i + 2]) for i in range(0, len(words), 2)))
         yield axes, group

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.experiment.cell import AXES, Cell
-from flwr_fsm.experiment.choices import check_word
 
 KINDS = ("curves", "trend", "heatmap", "images")
 MEASURES = ("quality", "paper_quality", "rounds", "megabytes")
@@ -77,7 +76,8 @@ class Grid:
         if self.varying(["attack"]):
             plots.append(Plot("heatmap", x="attack"))
         plots += [Plot("trend", x=name) for name in self.varying(["fraction", "dropout"])]
-        plots.append(Plot(lines=(*self.varying(["strategy", "attack"]), "strategy")[0]))
+        by_attack = self.varying(["strategy", "attack"]) == ["attack"]
+        plots.append(Plot(lines="attack") if by_attack else Plot(columns="attack"))
         return [plot for plot in plots if plot.num_panels(self) <= MAX_PANELS // 2]
 
 

@@ -1,12 +1,13 @@
 """The scale on which a selection is judged: 0 for a random one, 1 for a reference."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from flwr_fsm.arrays import Floats, ItemsLike
+from flwr_fsm.arrays import Floats
 from flwr_fsm.objectives import Objective, WeightedSum, greedy
 
 
@@ -23,9 +24,22 @@ class Scale:
         return (utility - self.random) / span if span > 1e-6 * abs(self.random) else math.nan
 
 
-def utilities(objectives: Sequence[Objective], selection: ItemsLike) -> Floats:
-    """Return what `selection` is worth to each client."""
-    return np.array([objective.value(selection) for objective in objectives])
+def utilities(similarities: Sequence[Floats], selections: Sequence[Collection[int]]) -> Floats:
+    """Return selections × clients: the facility-location value of each selection to each client.
+
+    A run's selections hold few distinct items, so their columns are read once for all.
+    """
+    items = sorted(set().union(*selections))
+    columns = np.empty((len(items), sum(map(len, similarities))), np.float32)
+    np.concatenate([matrix[:, items].T for matrix in similarities], axis=1, out=columns)
+    starts = np.cumsum([0, *map(len, similarities[:-1])])
+
+    @cache
+    def worth(selection: frozenset[int]) -> Floats:
+        best = columns[np.searchsorted(items, list(selection))].max(axis=0, initial=0)
+        return np.asarray(np.add.reduceat(best, starts, dtype=np.float64))
+
+    return np.array([worth(frozenset(selection)) for selection in selections])
 
 
 def greedy_utility(objectives: Sequence[Objective], rank: int) -> float:

@@ -77,7 +77,7 @@ def write_outputs(results: Results, out: Path) -> None:
         with rc_context(STYLE):
             for number, (caption, figure) in enumerate(_figures(results, grid, curves), start=1):
                 parts.append(_save(figure, out / "figures" / f"{grid.name}-{number}", caption))
-        sections.append("\n".join([*parts, _summary_html(summaries[grid.name])]))
+        sections.append("\n".join([*parts, _summary_html(summaries[grid.name], grid)]))
     page = Template(files(__package__).joinpath("report.html").read_text("utf-8")).substitute(
         title=escape(sweep.title),
         runs=len(results.runs),
@@ -151,8 +151,8 @@ def _save(figure: Figure, stem: Path, caption: str) -> str:
     return f'<img alt="{escape(caption)}" width="{width}" src="data:image/png;base64,{data}">'
 
 
-def _summary_html(summary: pd.DataFrame) -> str:
-    table = readable(summary).to_html(index=False, border=0, justify="left")
+def _summary_html(summary: pd.DataFrame, grid: Grid) -> str:
+    table = readable(summary, grid).to_html(index=False, border=0, justify="left")
     state = " open" if len(summary) <= OPEN_TABLE_ROWS else ""
     return f"<details{state}><summary>Table of {len(summary)} means</summary>{table}</details>"
 

@@ -1,11 +1,11 @@
 """Runs one cell, and measures it."""
 
+import itertools
 import math
 import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from flwr.client import NumPyClient
@@ -20,6 +20,8 @@ from flwr_fsm.experiment.engines import simulate
 from flwr_fsm.experiment.problem import Problem
 from flwr_fsm.experiment.quality import Scale, utilities
 from flwr_fsm.objectives import FacilityLocation
+from flwr_fsm.protocols.requests import RankRequest, VoteRequest
+from flwr_fsm.protocols.robustfsm import CoresetGreedy
 from flwr_fsm.strategies import SelectionResult, SelectionStrategy
 from flwr_fsm.strategies.result import problems
 
@@ -35,7 +37,8 @@ class Run:
     """What the selection is worth to each client's true data, the honest ones first."""
     honest: int
     curve: list[float]
-    """The honest clients' mean utility after each round."""
+    """The honest clients' mean utility after each round. Of two candidates, that of the one
+    that most of them prefer."""
     random_utility: float
     greedy_utility: float
     tallies: dict[str, int]
@@ -90,26 +93,28 @@ def run_cell(
     started = time.process_time()
     strategy = make_strategy(cell)
     objectives = [FacilityLocation(matrix) for matrix in problem.similarities]
-    honest = objectives[: cell.honest]
     clients = make_clients(cell, objectives, strategy)
+    rivals: dict[int, list[list[int]]] = {}
+
+    def watch(done: int, _: object) -> None:
+        rivals[done] = _undecided(strategy)
+        on_round(done, strategy.max_rounds)
+
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* clients were never counted")
-        result = simulate(
-            strategy, clients, engine, lambda done, _: on_round(done, strategy.max_rounds)
-        )
+        result = simulate(strategy, clients, engine, watch)
     _refuse_broken_clients(result)
 
-    @cache
-    def mean_utility(selection: frozenset[int]) -> float:
-        return float(utilities(honest, sorted(selection)).mean())
-
     history, scale = result.history, problem.scales[cell.honest]
+    candidates = [rivals[done] or [entry.selection] for done, entry in enumerate(history, start=1)]
+    worth = utilities(problem.similarities, [*itertools.chain(*candidates), result.selection])
+    *by_round, _ = np.split(worth[:, : cell.honest], np.cumsum(list(map(len, candidates))))
     return Run(
         selection=result.selection,
         rows=problem.catalogue[result.selection].tolist(),
-        utilities=utilities(objectives, result.selection).tolist(),
+        utilities=worth[-1].tolist(),
         honest=cell.honest,
-        curve=[mean_utility(frozenset(entry.selection)) for entry in history],
+        curve=[float(rows[np.bincount(rows.argmax(axis=0)).argmax()].mean()) for rows in by_round],
         random_utility=scale.random,
         greedy_utility=scale.reference,
         tallies={
@@ -121,6 +126,17 @@ def run_cell(
         },
         cpu_seconds=time.process_time() - started,
     )
+
+
+def _undecided(strategy: SelectionStrategy) -> list[list[int]]:
+    """Return RobustFSM's two candidates, between which it chooses only at the end."""
+    protocol = strategy.run.protocol if strategy.run else None
+    if not isinstance(protocol, CoresetGreedy) or protocol.done or len(protocol.tracks) == 1:
+        return []
+    request = protocol.request()
+    assert not isinstance(request, RankRequest)
+    options = request.options if isinstance(request, VoteRequest) else request.leaders
+    return [option.tolist() for option in options]
 
 
 def make_clients(

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from flwr_fsm.constraints.checks import as_count
-from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.cell import Cell, pick
-from flwr_fsm.experiment.choices import Choice, check_word
+from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.experiment.cell import BUILT_IN, Cell, pick
+from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.grid import FACTORS, MAX_PANELS, Grid, Plot, Sweep
 
 FORMAT = 1
@@ -56,9 +56,8 @@ def _grid(name: str, table: dict[str, Any], folder: Path) -> Grid:
     if not re.fullmatch(r"\w[\w-]{0,79}", name):
         raise InputError("a grid's name becomes a file name: use letters, digits, - and _")
     axes: dict[str, Any] = {key: _listed(key, table[key]) for key in FACTORS if key in table}
-    for kind in ("dataset", "strategy", "attack"):
-        if kind in axes:
-            axes[kind] = [each for entry in axes[kind] for each in _choices(kind, entry, folder)]
+    for kind in BUILT_IN.keys() & axes.keys():
+        axes[kind] = [each for entry in axes[kind] for each in _choices(kind, entry, folder)]
     seeds = table["seeds"]
     is_list = isinstance(seeds, list)
     axes["seed"] = _listed("seeds", seeds) if is_list else range(as_count(seeds, "seeds"))
@@ -78,7 +77,8 @@ def _choices(kind: str, entry: object, folder: Path) -> Iterator[Choice]:
     if not isinstance(name, str):
         raise InputError(f'{kind} takes names, or tables like {{name = "..."}}, not {entry!r}')
     for point in _product({key: _listed(key, value) for key, value in options.items()}):
-        yield pick(kind, name, point, folder)
+        for each in BUILT_IN[kind] if name == "all" else [name]:
+            yield pick(kind, each, point, folder)
 
 
 def _product(axes: Mapping[str, Collection[Any]]) -> Iterator[dict[str, Any]]:

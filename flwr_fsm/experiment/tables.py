@@ -77,12 +77,13 @@ def worst_attacks(summary: pd.DataFrame) -> pd.DataFrame:
     return summary.sort_values("quality", kind="stable").drop_duplicates(others).sort_index()
 
 
-def readable(summary: pd.DataFrame) -> pd.DataFrame:
-    """Return means as text, beside only the settings that tell their rows apart."""
+def readable(summary: pd.DataFrame, grid: Grid) -> pd.DataFrame:
+    """Return the means of `grid` as text, beside only the settings that tell their rows apart."""
+    on_paper_scale = any(plot.y == "paper_quality" for plot in grid.plots())
     shown = summary[[name for name in FACTORS if name == "strategy" or summary[name].nunique() > 1]]
     for measure in MEASURES:
         pairs = zip(summary[measure], summary[f"{measure}_ci"], strict=True)
-        if summary[measure].notna().any():
+        if measure != "paper_quality" or on_paper_scale:
             digits = 0 if measure == "rounds" else 2
             shown = shown.assign(**{measure: [with_interval(*pair, digits) for pair in pairs]})
     return shown.assign(seeds=summary["seeds"])

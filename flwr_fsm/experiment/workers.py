@@ -4,14 +4,16 @@ import itertools
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeAlias
 from unittest.mock import patch
 
 from flwr_fsm.data.datasets import Dataset
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import FsmError, InputError
 from flwr_fsm.experiment.cell import Cell
 from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.engines import ray_session
@@ -87,7 +89,12 @@ def _try_cell(cell: Cell, problem: Problem | str) -> Run | str:
 
 
 def _message(error: Exception) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())
+    """Describe a failure on one line. An unexpected one says where it was raised."""
+    text = f"{type(error).__name__}: {error}"
+    if not isinstance(error, FsmError):
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        text += f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return " ".join(text.split())
 
 
 @contextmanager

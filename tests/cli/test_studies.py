@@ -5,7 +5,9 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from flwr_fsm.cli.main import app
+from flwr_fsm.clients.attacks import ATTACKS
 from flwr_fsm.errors import InputError
+from flwr_fsm.strategies import STRATEGIES
 
 SMALL = ["--clients", "6", "--num-items", "40", "--rank", "4"]
 
@@ -38,6 +40,24 @@ def test_json_is_one_repeatable_object_and_leaves_no_file(run, tmp_path):
     assert len(set(first["selection"])) == 4
     assert all(first[key] == again[key] for key in ("selection", "rounds", "quality"))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("strategy", "attack"),
+    [(name, "include") for name in STRATEGIES] + [("proportional", name) for name in ATTACKS],
+)
+def test_every_name_can_be_simulated(run, strategy, attack):
+    small = "--clients", "3", "--num-items", "20", "--rank", "3"
+    result = run("simulate", *small, "--strategy", strategy, "--attack", attack, "--json")
+    found = json.loads(result.stdout)
+    assert (found["strategy"], found["attack"], found["attackers"]) == (strategy, attack, 1)
+    assert (len(set(found["selection"])), found["invalid"]) == (3, 0)
+
+
+def test_the_help_names_every_strategy(run, monkeypatch):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 400)
+    text = run("simulate", "--help").stdout
+    assert all(f"{name}," in text for name in STRATEGIES)
 
 
 def test_an_undefined_quality_is_null_in_json(run):

@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from flwr_fsm.data.datasets import digits
 from flwr_fsm.experiment.cell import Cell, pick
 from flwr_fsm.experiment.problem import build_problem
-from flwr_fsm.experiment.quality import Scale, random_utility
+from flwr_fsm.experiment.quality import Scale, random_utility, utilities
 from flwr_fsm.experiment.run import run_cell
 
 
@@ -27,6 +28,22 @@ def test_the_random_baseline_is_the_mean_over_all_selections(rank):
         similarity[:, each].max(axis=1).sum() for each in itertools.combinations(range(7), rank)
     ]
     assert random_utility(similarity, rank) == pytest.approx(np.mean(values))
+
+
+def test_utilities_are_each_clients_facility_location_values():
+    rng = np.random.default_rng(0)
+    matrices = [rng.random((records, 9), np.float32) for records in (4, 1, 6)]
+    selections = [[], [7], [8, 0, 3], [3, 8, 0], [7, 2]]
+    expected = [[m[:, s].max(axis=1, initial=0).sum() for m in matrices] for s in selections]
+    np.testing.assert_allclose(utilities(matrices, selections), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_curve_of_robustfsm_foretells_an_honest_final_vote(seed):
+    strategy = pick("strategy", "robustfsm", {"rounds": 5, "coreset_fraction": 0.3})
+    curve = run(replace(small(seed=seed), num_items=60, strategy=strategy)).curve
+    assert len(curve) == 6
+    assert curve[4] == curve[5]
 
 
 def test_a_reference_no_better_than_random_gives_no_scale():

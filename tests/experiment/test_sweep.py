@@ -127,6 +127,23 @@ def test_a_sweep_whose_every_cell_fails_still_reports(study, tmp_path):
     assert "KeyError" in (tmp_path / "out/report.html").read_text()
 
 
+def test_an_unexpected_failure_says_where_it_was_raised(study, tmp_path, monkeypatch):
+    monkeypatch.delenv("STARTS")
+    file = study(BARE + 'seeds = 1\nattack = "study_plugins:logged"')
+    (error,) = sweep(file, tmp_path / "out").errors.values()
+    assert re.fullmatch(r"KeyError: 'STARTS' \(.+, line \d+\)", error)
+
+
+def test_the_other_readings_of_the_paper_run(study, tmp_path):
+    shutil.copy(Path(__file__).parents[2] / "simulations/readings.py", tmp_path)
+    file = study(
+        BARE + '[grid.a]\nstrategy = {name = "readings:one_track", steps = 5}\n'
+        'attack = "readings:trailing"\nseeds = 1'
+    )
+    (row,) = sweep(file, tmp_path / "out").table().itertuples()
+    assert (row.rounds, row.valid, len(row.selection.split())) == (10, 70, 3)
+
+
 def test_a_two_node_cluster_gives_the_same_runs_and_survives_a_crash(study, tmp_path, monkeypatch):
     from ray.cluster_utils import Cluster
 
