@@ -1,7 +1,8 @@
 """A round on a SuperLink with three SuperNodes, beside a no-op app's on the same deployment.
 
 Each site holds 50,000 records of 64 features, and the catalogue has 500 items. The no-op ClientApp
-imports nothing but Flower. Each figure is the mean of the rounds after the first.
+imports nothing but Flower, and its ServerApp calls `send_and_receive`, which polls more slowly than
+our strategies do. Each figure is the mean of the rounds after the first.
 """
 
 import json

@@ -43,6 +43,7 @@ class Flower:
             **OFFLINE,
             **ray_home(folder),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "PYTHONDONTWRITEBYTECODE": "",  # A SuperNode imports everything for every message.
             "FLWR_HOME": str(folder / "flwr"),
             "FLWR_FSM_CACHE": str(folder / "cache"),
             "FLWR_LOCAL_SUPERLINK_HTTP_API_PORT": str(self.port),

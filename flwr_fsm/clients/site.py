@@ -16,7 +16,7 @@ from flwr_fsm.errors import FsmError, check_word
 from flwr_fsm.objectives import Objective
 
 PREFIX = "fsm-"
-_READING = ("metric", "objective", "weight-column", "model")
+_READING = ("metric", "scale", "objective", "weight-column", "model")
 _LAYOUT = ("id-column", "feature-columns", "ignore-columns", "header", "decimal")
 KEYS = tuple(PREFIX + key for key in ("data", "catalogue", "name", *_READING, *_LAYOUT))
 """What a node config may say to a site."""

@@ -6,10 +6,12 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
+from flwr.superlink.grid import HttpGrid
 
 from flwr_fsm import wire
 
@@ -17,6 +19,8 @@ SILENCE = wire.Failure("timeout", "no reply before the deadline")
 NO_REPLY = wire.Failure("error", "no reply")
 MAX_THREADS = 1024
 """The most sites that are waited for at once, where each needs a thread."""
+
+_HEADING = attrgetter("metadata")
 
 
 class Call(NamedTuple):
@@ -110,13 +114,36 @@ class GridLink(Link):
         return [Message(RecordDict(), reply_to=message)] if replies is None else replies
 
     def _send_batch(self, messages: list[Message]) -> list[Message] | None:
+        """Return the replies, or None if Flower failed to deserialize one."""
         try:
-            return list(self.grid.send_and_receive(messages, timeout=self.timeout))
+            if isinstance(self.grid, HttpGrid) and not self._one_by_one:
+                replies = _poll(self.grid, messages, self.timeout)
+            else:
+                replies = list(self.grid.send_and_receive(messages, timeout=self.timeout))
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            if any(frame.name == "inflate_object_from_contents" for frame in frames):
+            names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
+            no_message = isinstance(error, AttributeError) and names[-1] == "pull_messages"
+            if no_message or "inflate_object_from_contents" in names:
                 return None
             raise
+        # The sender named in a reply's body is the site's own claim: it must quote our request.
+        ids = {sent.dst_node_id: sent.message_id for sent in map(_HEADING, messages)}
+        return [
+            reply
+            for reply, said in zip(replies, map(_HEADING, replies), strict=True)
+            if ids.get(said.src_node_id) in ("", said.reply_to_message_id)
+        ]
+
+
+def _poll(grid: Grid, messages: list[Message], timeout: float) -> list[Message]:
+    """Do as a SuperLink's `send_and_receive`, which looks for replies only every three seconds."""
+    waiting, start = set(filter(None, grid.push_messages(messages))), time.monotonic()
+    replies: list[Message] = []
+    while waiting and (waited := time.monotonic() - start) < timeout:
+        time.sleep(min(max(waited / 20, 0.3), 3, timeout - waited))
+        replies += grid.pull_messages(waiting)
+        waiting -= {reply.metadata.reply_to_message_id for reply in replies}
+    return replies
 
 
 def _renewed(message: Message) -> Message:

@@ -148,6 +148,18 @@ def test_two_replies_count_as_none(silent):
     assert trail(start(name, Federation(make_clients(), twice))) == trail(expected)
 
 
+def test_a_reply_in_another_sites_name_neither_counts_nor_silences_it(silent):
+    name, expected = silent
+
+    def forge(position, request, reply):
+        if position == 2 and server_round(request):
+            vars(reply.metadata)["_src_node_id"] = grid.nodes[0]
+        return [reply]
+
+    grid = Federation(make_clients(), forge)
+    assert trail(start(name, grid)) == trail(expected)
+
+
 def test_a_reply_that_flower_cannot_deserialize_costs_only_its_sender(silent):
     name, expected = silent
 
