@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flwr_fsm.arrays import Floats
-from flwr_fsm.data.columns import assign_roles, unused_note
+from flwr_fsm.data.columns import assign_roles, matches, unused_note
 from flwr_fsm.data.feature_cache import digest
 from flwr_fsm.data.features import check_rows, feature_matrix
 from flwr_fsm.data.layout import Layout
@@ -190,6 +190,9 @@ def load_catalogue(
     roles = assign_roles(table, layout, with_features=metric != "precomputed")
     if layout.id_column and roles.id is None:
         table.column(layout.id_column)
+    for name in layout.feature_columns if metric != "precomputed" else ():
+        if not any(matches(each.name, [name]) for each in roles.features):
+            table.column(name)
     ids = _ids(table, roles.id)
     features: Any
     embedding = columns = None

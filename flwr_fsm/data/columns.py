@@ -202,11 +202,9 @@ def _suspicion(
         return None if len(wholes) == len(features) and all(in_step) else guess
     if anonymous and at_edge and like_labels and len(features) > 4 and values.min() in (0, 1):
         # Pixels or counts with a class at one end: it alone has its range, evenly filled.
-        peers = sum(other.max() == values.max() for other in wholes.values())
+        peaks = np.array([other.max() for other in wholes.values()])
+        alone = np.sum(peaks == values.max()) <= 1 + len(features) // 20
+        apart = not 0.67 * np.median(peaks) < values.max() < 1.5 * np.median(peaks)
         even = np.unique_counts(values).counts.max() < 0.8 * len(values)
-        return (
-            guess
-            if even and peers <= 1 + len(features) // 20 and len(values) >= 5 * distinct
-            else None
-        )
+        return guess if alone and apart and even and len(values) >= 5 * distinct else None
     return None

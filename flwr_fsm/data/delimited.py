@@ -33,7 +33,7 @@ def read_delimited(path: Path, layout: Layout, expected: Collection[str]) -> Tab
         cells, row_numbers = _read_cells(path, dialect)
     except UnicodeDecodeError as error:
         raise InputError(f'{path}: this is not UTF-8 text. Save it as "CSV UTF-8"') from error
-    except (pa.ArrowInvalid, csv.Error) as error:
+    except (pa.ArrowInvalid, csv.Error, OSError) as error:
         raise InputError(f"{path}: cannot be read as UTF-8 CSV ({error})") from error
 
     names = dialect.names or [f"col{place + 1}" for place in range(cells.num_columns)]
@@ -100,4 +100,4 @@ def _read_cells(path: Path, dialect: Dialect) -> tuple[pa.Table, Items]:
 
 
 def _blanks(column: pa.ChunkedArray) -> Mask:
-    return np.equal(to_numpy(pc.binary_length(pc.utf8_trim_whitespace(column))), 0)
+    return ~to_numpy(pc.binary_length(pc.utf8_trim_whitespace(column))).astype(bool)

@@ -49,7 +49,7 @@ def check_rows(table: Table, matrix: Matrix, metric: str) -> None:
     """Name the first row that `metric` cannot use. A mapped file is read a block at a time."""
     step = max(1, BLOCK_ENTRIES * table.num_rows // max(1, matrix.size))
     for start in range(0, table.num_rows, step):
-        block = matrix[start : start + step]
+        block: Any = matrix[start : start + step]
         values = block if isinstance(block, np.ndarray) else block.data
         faults = {"it holds NaN or infinity": ~np.isfinite(values)}
         if metric == "precomputed":

@@ -31,7 +31,7 @@ def read_frame(frame: Any, source: str) -> Table:
 
     An index that is not 0, 1, 2, ... is a column, and a column of vectors is the features.
     """
-    index, columns = _from_pandas(frame) if hasattr(frame, "iloc") else _from_arrow(pa.table(frame))
+    index, columns = _from_pandas(frame) if hasattr(frame, "iloc") else _from_arrow(frame)
     names = {name for name, _ in columns}
     columns = [(name, cells) for name, cells in index if name not in names] + columns
     if not columns or not len(frame):
@@ -69,8 +69,9 @@ def _cells(values: Any) -> Any:
     return pa.chunked_array([cells]) if isinstance(cells, pa.Array) else cells
 
 
-def _from_arrow(table: pa.Table) -> tuple[Named, Named]:
+def _from_arrow(frame: Any) -> tuple[Named, Named]:
     """pandas stores its index behind the columns, or as a range in the metadata."""
+    table = frame if isinstance(frame, pa.Table) else pa.table(frame)
     index: Named = []
     columns = list(zip(table.column_names, table.columns, strict=True))
     stored = (table.schema.pandas_metadata or {}).get("index_columns", [])

@@ -69,7 +69,7 @@ def _read_archive(arrays: dict[str, NDArray[Any]], source: str) -> Table:
     arrays = {name: np.asarray(each) for name, each in arrays.items() if np.ndim(each)}
     blocks = [name for name, each in arrays.items() if each.size > len(each)]
     if len(arrays) == 1:
-        return read_array(*arrays.values(), source)
+        return read_array(arrays.popitem()[1], source)
     if len(blocks) > 1:
         known = [name for name in blocks if name.casefold() in FEATURE_KEYS]
         if len(known) != 1:

@@ -27,6 +27,8 @@ MATRIX_OBJECTIVES: dict[str, Callable[..., Objective]] = {
 }
 """Each takes records × items, and `weights`."""
 OBJECTIVES = (*MATRIX_OBJECTIVES, "feature-based")
+MAX_PAIRS = 2 * 10**11
+"""The most records × items at a site. One pass over so many takes two cores several minutes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,11 @@ class Records:
         """Return records × items, in a form that every objective takes. See `Metric.matrix`."""
         if self.catalogue.precomputed:
             return self.values
+        if len(self) * self.catalogue.num_items > MAX_PAIRS:
+            raise InputError(
+                f"{len(self):,} records × {self.catalogue.num_items:,} items is above the limit of "
+                f"{MAX_PAIRS:,} pairs. Use a sample of the records, or fewer items"
+            )
         return self.catalogue.kernel.matrix(self.catalogue.scaled(self.values), hold)
 
     def objective(

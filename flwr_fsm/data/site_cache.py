@@ -79,6 +79,8 @@ def open_site(
     name = Path(digest([str(source)])[:32], f"{edition}-{digest(settings)[:32]}")
     with suppress(*_DAMAGE):
         return _load(cache_dir("sites") / name, objective)
+    with suppress(OSError):
+        _make_room(cache_dir("sites") / name.parent, edition)
 
     read = partial(load_records, source, layout=layout, weight_column=weight_column, model=model)
     if listed.suffix == _SENT:
@@ -89,12 +91,7 @@ def open_site(
         )
     site = Site(records.objective(objective), records.catalogue.fingerprint)
     try:
-        entry = cache_dir("sites") / name
-        entry.parent.mkdir(mode=0o700, exist_ok=True)
-        current = _newest(entry.parent.glob(f"{edition}-*"), KEPT_PER_FILE - 1)
-        for old in set(entry.parent.iterdir()) - set(current):
-            shutil.rmtree(old, ignore_errors=True)
-        _save(entry, records, site, objective)
+        _save(cache_dir("sites") / name, records, site, objective)
     except OSError as error:
         warnings.warn(f"{source} will be read again for every message: {error}", stacklevel=2)
     return site
@@ -135,6 +132,12 @@ def _with_sent(path: Path, metric: str | None, read: Callable[[Catalogue], Recor
         raise InputError(str(error)) from error
 
 
+def _make_room(folder: Path, edition: str) -> None:
+    """Remove all that came from an earlier edition of the data, and the oldest of the rest."""
+    for old in set(folder.iterdir()) - set(_newest(folder.glob(f"{edition}-*"), KEPT_PER_FILE - 1)):
+        shutil.rmtree(old, ignore_errors=True)
+
+
 def _newest(paths: Iterable[Path], count: int) -> list[Path]:
     return sorted(paths, key=lambda path: -path.stat().st_mtime_ns)[:count]
 
@@ -155,7 +158,8 @@ def _save(entry: Path, records: Records, site: Site, objective: str) -> None:
         arrays |= {"values": np.asarray(values), **catalogue.to_arrays()}
     else:
         return  # A sparse or mapped file is as quick to read as a copy of it.
-    entry.mkdir(mode=0o700, exist_ok=True)
+    for folder in (entry.parent, entry):
+        folder.mkdir(mode=0o700, exist_ok=True)
     for name, array in arrays.items():
         with atomic_write(entry / f"{name}.npy") as file:
             np.save(file, array, allow_pickle=False)

@@ -1,7 +1,7 @@
 """What `select` maximizes: the sites' objectives, and how much say each site has."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,14 @@ from flwr_fsm.objectives import (
     FacilityLocation,
     ItemScores,
     Objective,
+    Solution,
     WeightedSum,
     greedy,
     local_search,
 )
 from flwr_fsm.strategies import STRATEGIES
 
-CENTRALIZED = {"pooled": greedy, "pooled-search": local_search}
+CENTRALIZED: dict[str, Callable[..., Solution]] = {"pooled": greedy, "pooled-search": local_search}
 HELD_ENTRIES = 1 << 28
 """The similarities (1 GiB) that all sites together hold. The largest sites work by blocks."""
 
@@ -51,12 +52,13 @@ class Goal:
         *,
         equal_sites: bool,
     ) -> None:
-        self.sites = sites
         records = {name: site for name, site in sites.items() if isinstance(site, Records)}
         has_custom = len(records) < len(sites)
         if has_custom and (labelled or labelled_data):
             raise InputError("a site that is an Objective must itself allow for what is labelled")
-        self.sizes = np.array([records[n].total_weight if n in records else 1 for n in sites])
+        self.sizes: Floats = np.array(
+            [records[n].total_weight if n in records else 1 for n in sites]
+        )
         if not self.sizes.all():
             name = list(sites)[self.sizes.argmin()]
             raise InputError(f"{records[name].source}: every record of site {name!r} has weight 0")
