@@ -1,19 +1,22 @@
 """Deployed sites: their node config, how the catalogue reaches them, and what they give away."""
 
+import json
+import re
 import shutil
 import traceback
 
 import numpy as np
 import pandas as pd
 import pytest
-from flwr.app import Message, RecordDict
+from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from flwr_fsm import HonestClient, SelectionMod, load_catalogue, simulate, wire
+from flwr_fsm import HonestClient, ProportionalGreedy, SelectionMod, load_catalogue, simulate, wire
 from flwr_fsm.clients import SiteClient, answer
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
 from flwr_fsm.objectives import Metric
+from tests.deployment import ROOT
 from tests.federation import NUM_ITEMS, make_strategy, run_legacy, trail
 
 SECRET = "Ada's diagnosis"
@@ -236,3 +239,18 @@ def test_a_catalogue_too_large_to_send_is_refused_by_the_server(sites, monkeypat
 def test_bad_server_settings_are_refused_before_the_run(sites, message, options):
     with pytest.raises(InputError, match=message):
         sites.select(**options)
+
+
+@pytest.mark.parametrize("server", ["server_app", "legacy_app"])
+def test_the_guides_drop_in_selects(sites, server, monkeypatch, capsys):
+    guide, names = (ROOT / "docs" / "deployment.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), names)
+    monkeypatch.chdir(sites.folder)
+    sites.app = names["client_app"]
+    sites.app.train()(lambda message, context: None)
+    names[server](sites, Context(1, 0, {}, RecordDict(), {}))
+    ids = ProportionalGreedy(NUM_ITEMS, 10, catalogue=sites.catalogue).start(sites).ids
+    if server == "server_app":
+        assert capsys.readouterr().out == f"{ids}\n"
+    else:
+        assert json.loads((sites.folder / "out.json").read_text())["ids"] == ids
