@@ -33,15 +33,18 @@ class Budget(Constraint):
             )
         if not 0 < total < math.inf:
             raise InputError(f"the budget must be a finite number above 0, not {total}")
+        if total * (1 + _SLACK) < (cheapest := self.costs.min(initial=math.inf)):
+            raise InputError(f"a budget of {total:g} buys nothing: the least cost is {cheapest:g}")
         self.total = float(total)
         self.num_items = len(self.costs)
 
     def addable(self, selection: Items, candidates: Items) -> Mask:
-        return self.costs[candidates] <= self._left(selection, _SLACK)
+        return self.costs[candidates] <= self.left(selection) + _SLACK * self.total
 
     def allows(self, selection: Items) -> bool:
         # Twice the slack: whatever `addable` let in must pass, however its sum was rounded.
-        return self._left(selection, 2 * _SLACK) >= 0
+        return self.left(selection) + 2 * _SLACK * self.total >= 0
 
-    def _left(self, selection: Items, slack: float) -> float:
-        return self.total * (1 + slack) - math.fsum(self.costs[selection].tolist())
+    def left(self, selection: Items) -> float:
+        """Return how much of the total `selection` leaves."""
+        return self.total - math.fsum(self.costs[selection].tolist())

@@ -100,32 +100,48 @@ class FeasibleSets:
             and (self.constraint is None or self.constraint.allows(self._with_include(listed)))
         )
 
+    def prices(self, selection: ItemsLike) -> Floats | None:
+        """Return what to divide gains by, to choose the next item under a budget. Else None.
+
+        An item uses up a place as well as money. So its price is its cost, but at least the money
+        left for each place left. With money to spare, all prices are equal.
+        """
+        if not isinstance(budget := self.constraint, Budget):
+            return None
+        chosen = self._with_include(np.asarray(selection).tolist())
+        return np.maximum(budget.costs, budget.left(chosen) / max(self.rank - len(chosen), 1))
+
     def best(self, scores: Floats, rng: np.random.Generator | None = None) -> Items:
         """Return `include`, then the items of highest score, until nothing more fits.
 
-        Under a budget the order is by score per cost. An item that scores -inf is never added.
-        Ties fall by `rng`, or in a fixed order without one.
+        Under a budget it also tries them by score per price, and keeps the higher total. An item
+        that scores -inf is never added. Ties fall by `rng`, or in a fixed order without one.
         """
         if self.constraint is None and not (self._included or self._excluded):
             return top(scores, self.rank, rng)
-        scores = np.divide(scores, 1.0 if self.costs is None else self.costs, dtype=np.float64)
+        scores = np.array(scores, dtype=np.float64)
         scores[self.include] = scores[self.exclude] = -np.inf
         if self.constraint is None:
             return np.concatenate([self.include, top(scores, self.rank - len(self.include), rng)])
+        if (prices := self.prices(())) is None:
+            return self._fill(self.constraint, scores, rng)
+        fills = (
+            self._fill(self.constraint, each, rng) for each in (scores / prices, scores.copy())
+        )
+        return max(fills, key=lambda chosen: scores[chosen[len(self.include) :]].sum())
+
+    def _fill(
+        self, constraint: Constraint, scores: Floats, rng: np.random.Generator | None
+    ) -> Items:
+        """Add items by falling score, passing over those that do not fit. It uses up `scores`."""
         chosen, reach = self.include, 4 * self.rank
         while len(chosen) < self.rank and len(queue := top(scores, reach, rng)):
-            scores[queue] = -np.inf
-            chosen = self._fill(self.constraint, chosen, queue)
-            reach *= 8
-        return chosen
-
-    def _fill(self, constraint: Constraint, chosen: Items, queue: Items) -> Items:
-        """Add the items of `queue` in turn, passing over those that do not fit."""
-        while len(queue) and len(chosen) < self.rank:
-            if constraint.addable(chosen, queue[:1])[0]:
-                chosen, queue = np.concatenate([chosen, queue[:1]]), queue[1:]
-            else:
-                queue = queue[1:][constraint.addable(chosen, queue[1:])]
+            scores[queue], reach = -np.inf, 8 * reach
+            while len(queue) and len(chosen) < self.rank:
+                if constraint.addable(chosen, queue[:1])[0]:
+                    chosen, queue = np.concatenate([chosen, queue[:1]]), queue[1:]
+                else:
+                    queue = queue[1:][constraint.addable(chosen, queue[1:])]
         return chosen
 
     def _with_include(self, items: list[int]) -> Items:

@@ -1,6 +1,6 @@
 """At most so many items from each group: a partition matroid."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
 from numbers import Real
 from typing import Any
 
@@ -33,6 +33,11 @@ class Quotas(Constraint):
     def __init__(
         self, groups: Iterable[Hashable], limits: int | Mapping[Any, int] | Iterable[int]
     ) -> None:
+        if isinstance(groups, Mapping | Set):
+            raise InputError(
+                f"groups must list each item's label in the catalogue's order, "
+                f"not be a {type(groups).__name__}"
+            )
         positions: dict[Hashable, int] = {}
         codes = []
         for item, label in enumerate(groups.tolist() if hasattr(groups, "tolist") else groups):
@@ -51,6 +56,8 @@ class Quotas(Constraint):
         self.limits: Items = np.array(
             [min(by_label.get(label, len(codes)), len(codes)) for label in self.labels], np.int64
         )
+        if not self.limits.any():
+            raise InputError("limits: no group may have any item, so nothing can be selected")
 
     def _by_label(self, limits: Any) -> dict[Hashable, Any]:
         if not isinstance(limits, Iterable):

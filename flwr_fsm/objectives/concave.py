@@ -23,7 +23,7 @@ class _RowWise(Objective):
         self.num_items = matrix.num_items
         self.weights = as_amounts(weights, "weights", matrix.num_records, default=1)
         self._blank: tuple[Items, Floats] = np.empty(0, np.int64), np.zeros(matrix.num_records)
-        self._last = self._blank
+        self._last: tuple[Items, Floats] = self._blank
 
     def _absorb(self, summary: Floats, entries: Array) -> None:
         """Add one item's entries to the summary, in place."""
@@ -60,9 +60,8 @@ class _RowWise(Objective):
 
     def _summary(self, selection: Items) -> Floats:
         """Absorb the items in their order, going on from the last call if it began alike."""
-        done, start = self._last
-        if not np.array_equal(done, selection[: len(done)]):
-            done, start = self._blank
+        alike = np.array_equal((last := self._last)[0], selection[: len(last[0])])
+        done, start = last if alike else self._blank
         if len(done) == len(selection):
             return start
         items, places = np.unique(selection[len(done) :], return_inverse=True)
@@ -125,13 +124,13 @@ class SaturatedCoverage(_RowWise):
         if not 0 < saturation <= 1:
             raise InputError(f"saturation must be above 0 and at most 1, not {saturation}")
         super().__init__(as_matrix(similarity, "similarity"), weights, kernels.CAPPED)
-        self._caps = saturation * self._matrix.row_sums()
+        self._caps: Floats = saturation * self._matrix.row_sums()
 
     def _levels(self, summary: Floats) -> Floats:
         return self._caps - self._worth(summary)
 
     def _worth(self, summary: Floats) -> Floats:
-        return np.minimum(summary, self._caps)
+        return summary.clip(max=self._caps)
 
 
 class ProbabilisticCoverage(_RowWise):

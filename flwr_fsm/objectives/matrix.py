@@ -254,7 +254,7 @@ def as_csr(array: Any, name: str, dtype: DTypeLike) -> Any:
 
 def _float32(array: Array) -> Array:
     with np.errstate(over="ignore"):
-        return np.require(array, np.float32, "CA")
+        return np.require(array, np.float32, ["C", "A"])
 
 
 def _read_only(array: Array) -> Array:

@@ -130,7 +130,7 @@ class Metric:
         else:
             array = _made_dense(array, name) if sparse else array
             narrow = np.can_cast(array.dtype, np.float32)
-            array = np.require(array, np.float32 if narrow else np.float64, "CA")
+            array = np.require(array, np.float32 if narrow else np.float64, ["C", "A"])
             norms = np.sqrt(np.einsum("ij,ij->i", array, array, dtype=np.float64))
         for row in np.flatnonzero(~np.isfinite(norms))[:1]:
             raise InputError(f"{name}: row {row} holds NaN, infinity or a number too large")

@@ -1,6 +1,6 @@
 """Centralized greedy and local search: the yardstick for the federated strategies."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,8 +36,8 @@ def greedy(
     """Add the item of largest gain until nothing more fits.
 
     For a monotone submodular objective this reaches 1 − 1/e of the optimum under a rank, and half
-    under a matroid (Nemhauser, Wolsey and Fisher, 1978). Under a budget it runs by gain per cost
-    and by gain, and keeps the better.
+    under a matroid (Nemhauser, Wolsey and Fisher, 1978). Under a budget it runs by gain, by gain
+    per cost and by gain per `FeasibleSets.prices`, and keeps the best.
 
     Parameters
     ----------
@@ -84,6 +84,14 @@ def local_search(
     return search.describe(search.fill(search.include, barred=others))
 
 
+_Pricing = Callable[[list[int]], Floats | None]
+"""What to divide each item's gain by, given the selection so far."""
+
+
+def _free(chosen: list[int]) -> None:
+    return None
+
+
 class _Search:
     """The moves of both optimizers. A selection is a list that starts with `include`."""
 
@@ -95,20 +103,20 @@ class _Search:
         self.priority = self.rng.permutation(feasible.num_items)
 
     def greedy(self) -> list[int]:
-        by_gain = self.fill(self.include)
         if self.feasible.costs is None:
-            return by_gain
-        return max(self.fill(self.include, self.feasible.costs), by_gain, key=self.objective.value)
+            return self.fill(self.include)
+        rules: list[_Pricing] = [self.feasible.prices, lambda _: self.feasible.costs, _free]
+        return max((self.fill(self.include, rule) for rule in rules), key=self.objective.value)
 
     def fill(
-        self, chosen: list[int], costs: Floats | None = None, barred: ItemsLike = ()
+        self, chosen: list[int], pricing: _Pricing = _free, barred: ItemsLike = ()
     ) -> list[int]:
-        """Extend `chosen` by gain, or by gain per cost, until nothing more fits."""
+        """Extend `chosen` by gain, or by gain per price, until nothing more fits."""
         bounds = np.full(self.feasible.num_items, np.inf)
         bounds[list(barred)] = -np.inf
         while len(chosen) < self.feasible.rank:
             bounds[~self.feasible.addable(chosen)] = -np.inf
-            if (item := self._leader(chosen, bounds, costs)) is None:
+            if (item := self._leader(chosen, bounds, pricing(chosen))) is None:
                 break
             chosen = [*chosen, item]
         return chosen
@@ -131,7 +139,7 @@ class _Search:
         """Drop up to half of the free items, and fill their places at random."""
         free = self.rng.permutation(chosen[len(self.include) :]).tolist()
         dropped = self.rng.integers(1, max(len(free) // 2, 2), endpoint=True)
-        chosen = self.include + free[dropped:]
+        chosen = [*self.include, *free[dropped:]]
         while len(candidates := np.flatnonzero(self.feasible.addable(chosen))):
             chosen.append(int(self.rng.choice(candidates)))
         return chosen
@@ -140,26 +148,28 @@ class _Search:
         values = self.objective._running_values(chosen)
         return Solution(np.array(chosen, dtype=np.int64), np.diff(values), float(values[-1]))
 
-    def _leader(self, chosen: list[int], bounds: Floats, costs: Floats | None) -> int | None:
-        """Return the best item to add, tightening only the `bounds` that could hide it."""
+    def _leader(self, chosen: list[int], bounds: Floats, prices: Floats | None) -> int | None:
+        """Return the best item to add, tightening only the `bounds` on gains that could hide it."""
         selection = np.array(chosen, dtype=np.int64)
+        worth = bounds if prices is None else bounds / prices
         stale, batch = np.flatnonzero(bounds > -np.inf), 2
         leader = None
         while len(stale):
             if self.lazy and batch < len(stale) and bounds[stale[0]] < np.inf:
-                order = np.argpartition(-bounds[stale], batch)
+                order = np.argpartition(-worth[stale], batch)
                 items, stale = np.sort(stale[order[:batch]]), stale[order[batch:]]
             else:
                 items, stale = np.sort(stale), stale[:0]
-            gains = self.objective._some_gains(selection, items)
+            bounds[items] = gains = self.objective._some_gains(selection, items)
             if not np.isfinite(gains).all():
                 raise InputError(f"the objective's gains on {chosen} are not all finite")
-            bounds[items] = gains if costs is None else gains / costs[items]
+            if prices is not None:
+                worth[items] = gains / prices[items]
             rivals = items if leader is None else np.append(items, leader)
-            highest = bounds[rivals].max()
-            tied = rivals[bounds[rivals] == highest]
+            highest = worth[rivals].max()
+            tied = rivals[worth[rivals] == highest]
             leader = int(tied[self.priority[tied].argmin()])
             earlier = self.priority[stale] < self.priority[leader]
-            stale = stale[np.where(earlier, bounds[stale] >= highest, bounds[stale] > highest)]
+            stale = stale[np.where(earlier, worth[stale] >= highest, worth[stale] > highest)]
             batch *= 4
         return leader

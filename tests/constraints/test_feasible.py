@@ -59,9 +59,23 @@ def test_best_is_greedy_feasible_and_full(name, scores, seed):
     feasible = FeasibleSets(8, 4, RULES[name][0], include=[1], exclude=[4])
     best = feasible.best(np.array(scores), np.random.default_rng(seed))
     assert best[0] == 1 and feasible.allows(best) and not feasible.addable(best).any()
-    worth = np.array(scores) / (COSTS if name == "budget" else 1)
-    for size in range(1, len(best)):
-        assert worth[best[size]] == worth[feasible.addable(best[:size])].max()
+    orders = [np.array(scores)] + [scores / np.maximum(COSTS, (7 - 2) / 3)] * (name == "budget")
+    assert any(
+        all(worth[best[k]] == worth[feasible.addable(best[:k])].max() for k in range(1, len(best)))
+        for worth in orders
+    )
+
+
+def test_a_budget_with_money_to_spare_does_not_favour_cheap_items():
+    feasible = FeasibleSets(4, 2, Budget([0.01, 0.01, 5, 4], 100))
+    assert feasible.best(np.array([1.0, 1, 3, 2])).tolist() == [2, 3]
+    assert feasible.prices([2]).tolist() == [95] * 4
+
+
+def test_a_tight_budget_goes_to_the_higher_total():
+    feasible = FeasibleSets(3, 3, Budget([1, 1, 2], 2))
+    assert sorted(feasible.best(np.array([3.0, 3, 4]))) == [0, 1]
+    assert feasible.best(np.array([3.0, 0, 4])).tolist() == [2]
 
 
 def test_best_looks_past_a_long_run_of_full_groups():
@@ -137,6 +151,9 @@ def test_without_a_generator_ties_fall_in_a_fixed_order():
         (lambda: Quotas([["a", "b"]], 1), "item 0 needs one label"),
         (lambda: Budget([1, 0], 1), "item 1 is free"),
         (lambda: Budget([1, np.nan], 1), "entry 1 is nan"),
+        (lambda: Budget([3, 2], 1), "buys nothing: the least cost is 2"),
+        (lambda: Quotas("ab", 0), "nothing can be selected"),
+        (lambda: Quotas({0: "a", 1: "a"}, 1), "not be a dict"),
         (lambda: Budget([1], -1), "budget must be"),
     ],
 )

@@ -9,6 +9,7 @@ from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import (
     Coverage,
     FacilityLocation,
+    FeatureBased,
     ItemScores,
     Objective,
     SetFunction,
@@ -51,6 +52,20 @@ def test_a_budget_is_not_spent_on_the_wrong_one_of_cheap_or_large():
     assert greedy(ItemScores([3, 3, 4]), 3, Budget([1, 1, 2], 2)).value == 6
 
 
+def test_a_budget_and_a_rank_are_spent_together():
+    # By gain, item 0 takes all the money. By gain per cost, items 1 and 2 take both places.
+    scores, budget = ItemScores([10, 1, 1, 8, 8]), Budget([10, 0.1, 0.1, 5, 5], 10)
+    assert sorted(greedy(scores, 2, budget).selection) == [3, 4]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_laziness_changes_nothing_under_a_budget(seed):
+    rng = np.random.default_rng(seed)
+    words, budget = FeatureBased(rng.random((80, 9)) ** 4), Budget(rng.lognormal(size=80), 8)
+    lazy, eager = (greedy(words, 10, budget, lazy=lazy).selection for lazy in (True, False))
+    assert lazy.tolist() == eager.tolist()
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_laziness_saves_calls_and_changes_nothing(seed):
     covers, calls = Coverage(np.random.default_rng(seed).random((60, 150)) < 0.08), []
@@ -75,7 +90,7 @@ def test_local_search_of_everything_or_nothing():
     scores = ItemScores([1, 3, 2])
     assert local_search(scores, 3).selection.tolist() == [1, 2, 0]
     assert local_search(scores, 1, include=[0]).selection.tolist() == [0]
-    assert local_search(scores, 2, Budget([5, 5, 5], 1)).selection.tolist() == []
+    assert local_search(scores, 2, Matroid(lambda s: not s)).selection.tolist() == []
 
 
 def test_ties_fall_by_the_seed():
