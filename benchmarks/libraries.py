@@ -14,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import Row, call_apart, faster, peak_megabytes, rivals_python, threads
+from benchmarks.mixture import draw
 
 CASES = [(60_000, 500, 10), (5_000, 5_000, 100)]
-FEATURES, CLIENTS, QUALITY = 64, 60, 0.98
+CLIENTS, QUALITY = 60, 0.98
 
 # A contender takes the rank, and a kernel or (records, catalogue). It returns a selection.
 
@@ -97,16 +98,12 @@ def measure(name, rank, folder, source):
 
 
 def make_case(records, items, folder):
-    """Save a mixture of 30 clusters, and return its kernel."""
-    rng = np.random.default_rng(0)
-    centres = rng.normal(size=(30, FEATURES))
-    points = rng.choice(centres, records + items) + rng.normal(size=(records + items, FEATURES))
-    points = points.astype(np.float32)
-    catalogue = points[:items] if records == items else points[records:]
-    kernel = cosine_kernel(points[:records], catalogue)
-    np.save(Path(folder, "records"), points[:records])
-    np.save(Path(folder, "catalogue"), catalogue)
-    np.save(Path(folder, "kernel"), kernel)
+    """Save the features and their kernel, and return the kernel."""
+    catalogue = draw(items, seed=0)
+    points = catalogue if records == items else draw(records, seed=1)
+    kernel = cosine_kernel(points, catalogue)
+    for name, array in {"records": points, "catalogue": catalogue, "kernel": kernel}.items():
+        np.save(Path(folder, name), array)
     return kernel
 
 

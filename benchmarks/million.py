@@ -1,19 +1,16 @@
-"""A federated selection in which one site has 1,000,000 records against 5,000 items. Linux only.
+"""One site with 1,000,000 records against 5,000 items, on all cores.
 
-    python benchmarks/million.py
-
-The site's matrix would take 20 GB. Afterwards a smaller site, whose matrix fits, answers both ways.
+ProportionalGreedy at rank 10, with two small sites beside it. The features have 64 dimensions.
 """
 
-import resource
 import time
 
-import numpy as np
-
-from flwr_fsm import FacilityLocation, HonestClient, ProportionalGreedy, simulate
+from benchmarks.harness import Row, duration, peak_megabytes
+from benchmarks.mixture import draw
+from flwr_fsm import HonestClient, ProportionalGreedy, simulate
 from flwr_fsm.objectives import Metric
 
-ITEMS, FEATURES, RANK = 5_000, 64, 10
+RECORDS, ITEMS, RANK = 1_000_000, 5_000, 10
 
 
 class RecordingClient(HonestClient):
@@ -27,31 +24,22 @@ class RecordingClient(HonestClient):
         return ballot
 
 
-def main():
-    rng = np.random.default_rng(0)
-    centres = rng.standard_normal((30, FEATURES), dtype=np.float32)
+def run():
+    metric = Metric(draw(ITEMS, seed=0))
+    others = [HonestClient(metric.objective(draw(500, seed))) for seed in (1, 2)]
 
-    def draw(count):
-        return rng.choice(centres, count) + rng.standard_normal((count, FEATURES), dtype=np.float32)
-
-    metric = Metric(draw(ITEMS))
-    others = [HonestClient(metric.objective(draw(500))) for _ in range(2)]
-
-    def run(label, objective):
-        site, start = RecordingClient(objective), time.perf_counter()
+    def ballots(records, **options):
+        site = RecordingClient(metric.objective(draw(records, seed=3), **options))
         simulate(ProportionalGreedy(ITEMS, RANK), [site, *others])
-        seconds = time.perf_counter() - start
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        print(f"{label:<30}{len(site.ballots):8}{seconds:9.1f}{peak:17.2f}")
         return site.ballots
 
-    print(f"{'':<30}{'ballots':>8}{'seconds':>9}{'peak so far, GB':>17}")
-    run("1,000,000 records, by blocks", metric.objective(draw(1_000_000)))
-    records = draw(30_000)
-    by_blocks = run("30,000 records, by blocks", metric.objective(records))
-    in_memory = run("30,000 records, in memory", FacilityLocation(metric.similarity(records)))
-    print("same ballots:", by_blocks == in_memory)
-
-
-if __name__ == "__main__":
-    main()
+    start = time.perf_counter()
+    rounds = len(ballots(RECORDS))
+    yield Row(f"The whole run, {rounds} rounds", duration(time.perf_counter() - start))
+    peak, whole = peak_megabytes() / 1e3, 4 * RECORDS * ITEMS / 1e9
+    yield Row(
+        "Peak memory", f"{peak:.2f} GB", f"the matrix: {whole:.0f} GB", "", "< 4 GB", peak < 4
+    )
+    same = ballots(20_000, hold=False) == ballots(20_000, hold=True)
+    what = "Ballots by blocks, with 20,000 records"
+    yield Row(what, "the same" if same else "different", "in memory", "", "the same", same)

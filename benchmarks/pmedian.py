@@ -1,21 +1,17 @@
-"""Cost above the proven optima of OR-Library's p-median instances (Beasley, 1985).
+"""Cost above the proven optima of OR-Library's p-median instances (Beasley).
 
-    python benchmarks/pmedian.py --data-dir DIR
-
-DIR/pmedian holds pmed1.txt to pmed10.txt and pmedopt.txt. For the federated run the demand points
-are dealt at random to ten clients. Each figure is the mean over the seeds.
+pmedian/ in the data folder holds pmed1.txt to pmed10.txt and pmedopt.txt. For ProportionalGreedy
+the demand points are dealt at random to ten clients. Each figure is the mean over three seeds.
 """
-
-import argparse
-from pathlib import Path
 
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
+from benchmarks.harness import Row, data_path
 from flwr_fsm import FacilityLocation, HonestClient, ProportionalGreedy, simulate
 from flwr_fsm.objectives import greedy, local_search
 
-CLIENTS = 10
+CLIENTS, SEEDS = 10, 3
 
 
 def read_instance(path):
@@ -33,46 +29,34 @@ def federated(similarity, p, seed):
     return simulate(ProportionalGreedy(len(similarity), p, seed=seed), clients)
 
 
-METHODS = {
-    "greedy": lambda similarity, p, seed: greedy(FacilityLocation(similarity), p, seed=seed),
-    "local search": lambda similarity, p, seed: local_search(
-        FacilityLocation(similarity), p, seed=seed
-    ),
-    "federated": federated,
-}
+def centralized(optimizer):
+    return lambda similarity, p, seed: optimizer(FacilityLocation(similarity), p, seed=seed)
 
 
-def show(label, gaps):
-    print(f"{label:<18}" + "".join(f"{gap:14.2%}" for gap in gaps))
+def gaps(method, distances, p, optimum):
+    """Return each seed's cost above the optimum, as a share of it."""
+    selections = (method(distances.max() - distances, p, seed).selection for seed in range(SEEDS))
+    return [distances[:, chosen].min(axis=1).sum() / optimum - 1 for chosen in selections]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
-    options = parser.parse_args()
-    folder = options.data_dir / "pmedian"
-
-    print(" " * 18 + "".join(f"{name:>14}" for name in METHODS))
-    gaps, ranks = [], []
+def run():
+    folder = data_path("pmedian")
+    methods = federated, centralized(greedy), centralized(local_search)
+    table, ranks = [], []
     for name, optimum in np.loadtxt(folder / "pmedopt.txt", dtype=str, skiprows=1)[:10]:
         distances, p = read_instance(folder / f"{name}.txt")
-        similarity = distances.max() - distances
-        costs = [
-            [
-                distances[:, run(similarity, p, seed).selection].min(axis=1).sum()
-                for run in METHODS.values()
-            ]
-            for seed in range(options.seeds)
-        ]
-        gaps.append(np.array(costs) / int(optimum) - 1)
+        table.append([gaps(method, distances, p, int(optimum)) for method in methods])
         ranks.append(p)
-        show(f"{name:<7} p = {p}", gaps[-1].mean(axis=0))
-    gaps, small = np.array(gaps), np.array(ranks) <= 10
-    show("mean, p ≤ 10", gaps[small].mean(axis=(0, 1)))
-    show("mean, p > 10", gaps[~small].mean(axis=(0, 1)))
-    show("worst single run", gaps.max(axis=(0, 1)))
+        voted, plain, searched = np.mean(table[-1], axis=1)
+        baseline = f"greedy: {plain:.1%}, local search: {searched:.2%}"
+        yield Row(f"ProportionalGreedy, {name}, p = {p}", f"{voted:.1%}", baseline)
 
-
-if __name__ == "__main__":
-    main()
+    table, small = np.array(table), np.array(ranks) <= 10
+    voted, plain, _ = table[small].mean(axis=(0, 2))
+    what = "ProportionalGreedy, mean where p"
+    yield Row(f"{what} ≤ 10", f"{voted:.1%}", f"greedy: {plain:.1%}", "", "≤ 5%", voted <= 0.05)
+    voted, plain, _ = table[~small].mean(axis=(0, 2))
+    yield Row(f"{what} > 10", f"{voted:.1%}", f"greedy: {plain:.1%}")
+    _, plain, searched = table.max(axis=(0, 2))
+    what = "Local search, worst single run"
+    yield Row(what, f"{searched:.2%}", f"greedy: {plain:.1%}", "", "≤ 1%", searched <= 0.01)
