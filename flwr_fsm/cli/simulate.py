@@ -42,7 +42,7 @@ def command(
     ] = None,
     num_items: Annotated[int, typer.Option(help="Items in the catalogue.")] = 500,
     alpha: Annotated[
-        float, typer.Option(help="The Dirichlet partition's α: 0.1 is skewed, 100 nearly iid.")
+        float, typer.Option(help="The Dirichlet partition's alpha: 0.1 is skewed, 100 nearly iid.")
     ] = 0.5,
     fraction: Annotated[float, typer.Option(help="The share of clients asked each round.")] = 1.0,
     dropout: Annotated[float, typer.Option(help="The chance that a client misses a round.")] = 0.0,
@@ -116,7 +116,7 @@ def _table(records: list[dict[str, Any]]) -> str:
     return "\n".join(
         [
             f"\n{first['dataset']}: {first['clients']} clients pick {first['rank']} of "
-            f"{first['num_items']} items (α = {first['alpha']:g}, seed {first['seed']})\n",
+            f"{first['num_items']} items (alpha {first['alpha']:g}, seed {first['seed']})\n",
             *("   ".join(map("{:{}{}}".format, row, aligns, widths)) for row in rows),
             *([f"\nselection: {first['selection']}"] if len(records) == 1 else []),
             "\nquality: 0 is a random pick, and 1 is greedy on the honest clients' pooled data.",

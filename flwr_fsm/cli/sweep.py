@@ -40,7 +40,8 @@ def command(
         if len(summary) > MAX_PRINTED_ROWS:
             summary, heading = worst_attacks(summary), f"{each.name}: the worst attacks"
         if 0 < len(summary) <= MAX_PRINTED_ROWS:
-            typer.echo(f"\n{heading}\n{readable(summary, each).to_string(index=False)}")
+            table = readable(summary, each).to_string(index=False)
+            typer.echo(f"\n{heading}\n{table.replace('−', '-')}")  # Not every console has a minus.
     typer.echo(f"\nReport: {out / 'report.html'}")
     if results.errors:
         typer.echo(

@@ -114,9 +114,13 @@ def _with_progress(outcomes: Outcomes, total: int, console: Console) -> Outcomes
         task = progress.add_task("starting", total=total)
         for done, outcome in enumerate(outcomes, start=1):
             yield outcome
-            elapsed = (now := monotonic()) - started
-            left = timedelta(seconds=round(elapsed / done * (total - done)))
-            text = f"{done}/{total} runs in {timedelta(seconds=round(elapsed))}, {left} left"
+            now = monotonic()
+            text = f"{done}/{total} runs in {timedelta(seconds=round(now - started))}"
+            if done == 1:
+                warm = now  # The first run also waited for Ray to start, so it sets no pace.
+            else:
+                pace = (now - warm) / (done - 1)
+                text += f", {timedelta(seconds=round(pace * (total - done)))} left"
             progress.update(task, completed=done, description=text)
             if not console.is_terminal and (now - logged > LOG_SECONDS or done == total):
                 console.print(text)

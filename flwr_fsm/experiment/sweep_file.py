@@ -29,6 +29,8 @@ def read_sweep(path: Path, only: Collection[str] = ()) -> Sweep:
     with naming(str(path)):
         source = path.read_text(encoding="utf-8-sig")
         file = checked_table(tomllib.loads(source), FILE_KEYS)
+        if not file:
+            raise InputError('it has no settings. Start with one, such as dataset = "digits"')
         if file.get("version", FORMAT) != FORMAT:
             raise InputError(f"this flwr-fsm reads version {FORMAT}, not {file['version']!r}")
         paper_quality = file.get("paper_quality", True)

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import socket
 import sys
 import traceback
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 from flwr_fsm.data.datasets import Dataset
 from flwr_fsm.errors import FsmError, InputError
@@ -19,6 +21,8 @@ from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.engines import ray_session
 from flwr_fsm.experiment.problem import Problem, build_problem
 from flwr_fsm.experiment.run import Run, run_cell
+
+CONNECT_SECONDS = 10
 
 Outcomes: TypeAlias = Generator[tuple[Cell, Run | str], None, None]
 """Each cell with its run, or with the message of its failure."""
@@ -46,7 +50,7 @@ def run_on_ray(
     """
     with _connected(address) as ray, _shipping_user_code(cells):
         stored = {name: ray.put(replace(data, images=None)) for name, data in datasets.items()}
-        build, run = ray.remote(_try_problem), ray.remote(_try_cell)
+        build, run = map(ray.remote(max_retries=1), (_try_problem, _try_cell))
 
         def submit() -> Iterator[tuple[Any, Cell]]:
             for group in _by_problem(cells):
@@ -108,8 +112,11 @@ def _connected(address: str | None) -> Iterator[Any]:
         import ray
 
         try:
+            head = urlsplit(f"//{address.removeprefix('ray://')}")
+            if head.port:  # Ray itself would keep trying for over ten minutes.
+                socket.create_connection((head.hostname, head.port), CONNECT_SECONDS).close()
             connection: Any = ray.init(address, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError) as error:
+        except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Ray cluster at {address}: {error}") from error
         with connection:
             yield ray

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from flwr_fsm.errors import InputError
 from flwr_fsm.experiment.sweep import sweep
 
 COMMON = """
@@ -142,6 +144,13 @@ def test_the_other_readings_of_the_paper_run(study, tmp_path):
     )
     (row,) = sweep(file, tmp_path / "out").table().itertuples()
     assert (row.rounds, row.valid, len(row.selection.split())) == (10, 70, 3)
+
+
+def test_an_address_with_no_cluster_is_refused(study, tmp_path):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match=r"cannot reach a Ray cluster at 127\.0\.0\.1"):
+            sweep(study(BARE), tmp_path / "out", address=f"127.0.0.1:{silent.getsockname()[1]}")
 
 
 def test_a_two_node_cluster_gives_the_same_runs_and_survives_a_crash(study, tmp_path, monkeypatch):

@@ -94,6 +94,7 @@ def test_grids_inherit_expand_options_and_share_cells(tmp_path):
         ("paper_quality = false\nfigures = [{y = 'paper_quality'}]", "need paper_quality"),
         ("[grid.'../up']", "file name"),
         ("[[grid]]", "give each grid a name"),
+        ("# nothing", "no settings"),
         ("version = 2", "reads version 1"),
         ("dataset = digits", "line 1"),
     ],
