@@ -200,7 +200,7 @@ def load_catalogue(
         if metric not in (None, "precomputed"):
             raise InputError(f"{table.source}: it has no columns of numbers to use as features")
         metric, features = "precomputed", np.empty((len(ids), 0))
-        described = "sites hold their similarity to each"
+        described = "no features"
     elif table.images:
         features, embedding = _embedded(table, model)
         described = f"images embedded with {embedding.model}"

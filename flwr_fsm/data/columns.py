@@ -193,8 +193,7 @@ def _suspicion(
         # Nearly all the other features hold fractions.
         repeats = distinct <= len(values) // 2 and (at_edge or distinct <= FEW_CLASSES)
         few_classes = repeats or (like_labels and values.min() in (-1, 0, 1))
-        suspect_id = like_ids and not has_id and (at_edge or len(values) >= 50)
-        return guess if few_classes or suspect_id else None
+        return guess if few_classes or like_ids else None
     if len(values) < 8:
         return None
     if like_ids and column is features[0] and not has_id and np.all(np.diff(values) > 0):

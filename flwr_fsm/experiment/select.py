@@ -24,6 +24,7 @@ from flwr_fsm.experiment.select_inputs import (
     resolve,
 )
 from flwr_fsm.experiment.select_result import Row, Selection, check_output, printable
+from flwr_fsm.objectives import Objective
 from flwr_fsm.strategies import STRATEGIES
 
 
@@ -127,6 +128,8 @@ def select(
     shown = {"group": group_column, "cost": cost_column, "score": score_column}
     spoken_for = (*shown.values(), site_column, weight_column)
     layout = layout.ignoring(*(each for each in spoken_for if each))
+    if all(isinstance(each, Objective) for each in sources.values()):
+        metric = metric or "precomputed"  # Only the ids are needed.
     items = load_catalogue(catalogue, metric=metric, scale=scale, layout=layout, model=model)
     note(*items.notes)
     table = items.table

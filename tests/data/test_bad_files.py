@@ -121,6 +121,11 @@ def test_unnamed_ids_and_labels_are_never_taken_for_features(tmp_path, cells, pl
         assert load_catalogue(source, layout=Layout(feature_columns="*")).width == 4
 
 
+def test_dates_that_a_spreadsheet_made_numbers_are_noticed():
+    with refused(["column 'added'"]):
+        load_catalogue(FRAME[:3].assign(id=list("pqr"), added=[45352, 45397, 45291], d=0.5))
+
+
 def test_a_label_beside_pixels_is_noticed():
     rng = np.random.default_rng(0)
     with refused(["'col1'", "labels"]):
