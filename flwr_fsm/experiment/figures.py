@@ -1,6 +1,6 @@
 """Draws a grid's means, with their confidence intervals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,13 @@ STYLE: dict[Any, Any] = {
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.axisbelow": True,
     "grid.color": "#e6e6e6",
     "pdf.fonttype": 42,
 }
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#7f7f7f")
+FLOOR = -0.5
+"""An axis of quality stops here: one ruinous attack would otherwise flatten every other line."""
 DASHES = ("-", "--", ":", "-.")
 SHARES = {"malicious": "malicious", "fraction": "participation", "dropout": "dropout"}
 MEASURE_LABELS = {
@@ -70,6 +73,9 @@ def draw(plot: Plot, grid: Grid, table: pd.DataFrame, curves: pd.DataFrame) -> F
                 label=describe(plot.lines, value),
             )
             axes.fill_between(line[x], mean - half, mean + half, color=colour, alpha=0.14, lw=0)
+            if plot.y in MEASURE_LABELS:
+                ends = line.tail(1) if plot.kind == "curves" else line
+                _mark_below_floor(axes, ends[x], ends[plot.y], colour)
         axes.grid(True)
         if x in SHARES:
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -92,11 +98,30 @@ def _every_round(runs: pd.DataFrame, curves: pd.DataFrame, measure: str) -> pd.D
 
 
 def _limit_to_results(figure: Figure, final: pd.DataFrame, measure: str) -> None:
-    """Frame the final means: a half-filled selection scores far below random, and would flatten
-    the rest."""
+    """Frame the final means, and not the early rounds: a half-filled selection scores very low."""
     low, high = np.nanmin([0, *final[measure]]), np.nanmax([1, *final[measure]])
+    low = max(low, FLOOR)
     margin = 0.12 * (high - low)
     figure.axes[0].set_ylim(low - margin, high + margin)
+
+
+def _mark_below_floor(axes: Axes, xs: Iterable[Any], ys: Iterable[float], colour: str) -> None:
+    """Write each value that is too low to be drawn at the bottom, above those already there."""
+    for x, y in zip(xs, ys, strict=True):
+        if y < FLOOR:
+            above = sum(text.get_gid() == str(x) for text in axes.texts)
+            axes.annotate(
+                f"{with_interval(y, np.nan, 1)}▼",
+                (x, 0),
+                xycoords=("data", "axes fraction"),
+                xytext=(5, 2 + 9 * above),
+                textcoords="offset points",
+                ha="right",
+                color=colour,
+                fontsize="small",
+                gid=str(x),
+                in_layout=False,
+            )
 
 
 def _heatmap(plot: Plot, grid: Grid, table: pd.DataFrame) -> Figure:

@@ -46,8 +46,7 @@ class Plot:
         return grid.varying([factor for factor in FACTORS if factor not in inside])
 
     def num_panels(self, grid: "Grid") -> int:
-        names = self.panel_settings(grid)
-        return len({tuple(getattr(cell, name) for name in names) for cell in grid.cells})
+        return grid.count(*self.panel_settings(grid))
 
     def _inside(self) -> list[str]:
         return [self.lines] if self.kind in ("curves", "images") else [self.lines, self.x]
@@ -64,8 +63,16 @@ class Grid:
     figures: tuple[Plot, ...] | None = None
 
     def varying(self, names: list[str] | tuple[str, ...] = FACTORS) -> list[str]:
-        """Return those of `names` that have several values here."""
-        return [name for name in names if len({getattr(cell, name) for cell in self.cells}) > 1]
+        """Return those of `names` that have several values here, less a rank that only follows
+        the dataset."""
+        varying = [name for name in names if self.count(name) > 1]
+        if "rank" in varying and self.count("dataset", "rank") == self.count("dataset"):
+            varying.remove("rank")
+        return varying
+
+    def count(self, *names: str) -> int:
+        """Return how many combinations of these settings there are."""
+        return len({tuple(getattr(cell, name) for name in names) for cell in self.cells})
 
     def plots(self) -> list[Plot]:
         """Return the figures asked for, or else those that suit the grid and stay legible."""

@@ -130,12 +130,12 @@ def _words(cell: Cell, names: list[str]) -> str:
 
 def _fixed(grid: Grid) -> str:
     """List the settings that all of a grid shares, less those that have no effect on it."""
-    idle = set(grid.varying())
+    idle = {name for name in FACTORS if grid.count(name) > 1}
     if not any(cell.attackers for cell in grid.cells):
         idle |= {"malicious", "attackers_drop"}
     if not any(cell.dropout for cell in grid.cells):
         idle |= {"dropout", "attackers_drop"}
-    seeds = len({cell.seed for cell in grid.cells})
+    seeds = grid.count("seed")
     shared = _words(grid.cells[0], [name for name in FACTORS if name not in idle])
     return f"{shared}; {seeds} seed{'s' * (seeds > 1)}"
 

@@ -80,7 +80,8 @@ def worst_attacks(summary: pd.DataFrame) -> pd.DataFrame:
 def readable(summary: pd.DataFrame, grid: Grid) -> pd.DataFrame:
     """Return the means of `grid` as text, beside only the settings that tell their rows apart."""
     on_paper_scale = any(plot.y == "paper_quality" for plot in grid.plots())
-    shown = summary[[name for name in FACTORS if name == "strategy" or summary[name].nunique() > 1]]
+    varying = {"strategy", *grid.varying()}
+    shown = summary[[name for name in FACTORS if name in varying]]
     for measure in MEASURES:
         pairs = zip(summary[measure], summary[f"{measure}_ci"], strict=True)
         if measure != "paper_quality" or on_paper_scale:
