@@ -13,20 +13,24 @@ from numpy.typing import NDArray
 
 from flwr_fsm.arrays import Floats
 from flwr_fsm.data.dialect import mostly_numeric
-from flwr_fsm.data.table import Column, as_text
+from flwr_fsm.data.table import Column, Id, as_text
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 class ArrowColumn(Column):
-    """A column of a text file, a Parquet file or a data frame."""
+    """A column of a text file, a Parquet file or a data frame.
+
+    Only a text file has no types, and must say whether the column is `numeric`.
+    """
 
     def __init__(
         self, name: str, cells: pa.ChunkedArray, *, numeric: bool | None = None, decimal: str = "."
     ) -> None:
         self._cells, self._decimal = cells, decimal
         self._written = cells.type in _TEXT_TYPES
+        self._typed = numeric is None
         if numeric is None:
             # Numbers kept as text, or spoilt by one word, must not drop out of the features.
             numeric = mostly_numeric(self.text(slice(200))) if self._written else _is_number(cells)
@@ -34,6 +38,11 @@ class ArrowColumn(Column):
 
     def text(self, rows: slice = slice(None)) -> list[str]:
         return [as_text(cell).strip() for cell in self._cells[rows].to_pylist()]
+
+    def labels(self) -> list[Id]:
+        if pa.types.is_integer(self._cells.type) and not self._cells.null_count:
+            return list(self._cells.to_pylist())
+        return list(self.text()) if self._typed and self._written else super().labels()
 
     def numbers(self) -> Floats:
         cells = self._cells

@@ -185,7 +185,7 @@ def load_catalogue(
         check_word("metric", metric, METRIC_NAMES)
     if scale is not None and not 0 < scale < math.inf:
         raise InputError(f"the scale must be a finite number above 0, not {scale}")
-    layout = layout or Layout()
+    layout, scale = layout or Layout(), scale and float(scale)
     table = read_table(source, "catalogue", layout)
     roles = assign_roles(table, layout, with_features=metric != "precomputed")
     if layout.id_column and roles.id is None:

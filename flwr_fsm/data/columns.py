@@ -57,7 +57,9 @@ def assign_roles(table: Table, layout: Layout, *, with_features: bool = True) ->
     pool = [each for each in pool if each is not key]
     pool = [each for each in pool if not matches(each.name, layout.ignore_columns)]
     has_x = table.find("x") is not None
-    plausible = [each for each in pool if each.numeric and not _named_otherwise(each, has_x)]
+    plausible = [
+        each for each in pool if block or (each.numeric and not _named_otherwise(each, has_x))
+    ]
     if layout.feature_columns:
         wanted = {each for each in plausible if matches(each.name, layout.feature_columns)}
         return Roles(key, [each for each in pool if each in wanted or fold(each.name) in exact])

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,9 @@ def read_array(values: Any, source: str) -> Table:
         return _read_archive(fields, source)
     if array.ndim == 1 and array.dtype.kind in "USO":
         return Table(source, len(array), (ArrayColumn("id", array),))
+    if array.dtype.kind == "O":
+        with suppress(TypeError, ValueError):
+            array = array.astype(float)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{source}: expected real numbers, not values of type {array.dtype}")
     return Table(

@@ -88,12 +88,18 @@ def load_records(
             else feature_matrix(table, columns, allow_sparse=catalogue.sparse)
         )
         rest = set(table.columns).difference(columns)
-        spare = [each for each in rest if not each.numeric or column_names.identifies(each.name)]
-        notes += unused_note(table, [*columns, *spare], layout)
+        notes += unused_note(table, [*columns, *filter(_is_no_feature, rest)], layout)
+        if weights is None and table.find("weight") in rest:
+            notes.append(f"{table.source}: to weigh the records by 'weight', pass --weight-column")
     _check_width(table, catalogue, values.shape[1])
     check_rows(table, values, catalogue.metric)
     names = tuple(each.name for each in columns) if table.named and table.matrix is None else None
     return Records(catalogue, table.source, values, weights, table, names or None, tuple(notes))
+
+
+def _is_no_feature(column: Column) -> bool:
+    name = column.name
+    return not column.numeric or column_names.identifies(name) or column_names.is_site(name)
 
 
 def _embed(table: Table, catalogue: Catalogue, model: str | None) -> Floats:

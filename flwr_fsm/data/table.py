@@ -77,6 +77,11 @@ class ArrayColumn(Column):
     def text(self, rows: slice = slice(None)) -> list[str]:
         return list(map(as_text, self._values[rows].tolist()))
 
+    def labels(self) -> list[Id]:
+        if self._values.dtype.kind in "iuU":
+            return list(self._values.tolist())
+        return super().labels()
+
     def numbers(self) -> Floats:
         if not self.numeric:
             return np.full(len(self._values), np.nan)

@@ -22,6 +22,7 @@ from flwr_fsm.experiment.select_inputs import (
     make_constraint,
     named_sources,
     resolve,
+    site_notes,
 )
 from flwr_fsm.experiment.select_result import Row, Selection, check_output, printable
 from flwr_fsm.objectives import Objective
@@ -109,13 +110,15 @@ def select(
     """
     check_word("strategy", strategy, [*STRATEGIES, *CENTRALIZED])
     check_word("objective", objective, OBJECTIVES)
+    if seed < 0:
+        raise InputError(f"seed must not be negative, not {seed}")
     sources = named_sources(sites)
     include, exclude, labelled = id_list(include), id_list(exclude), id_list(labelled)
     given = [catalogue, *sources.values(), labelled_data]
     given += [each for each in (*include, *exclude, *labelled) if isinstance(each, Path)]
     inputs = [Path(each).expanduser().absolute() for each in given if is_path(each)]
     if out is not None:
-        check_output(Path(out), inputs)
+        check_output(Path(out).expanduser(), inputs)
     notes: list[str] = []
 
     def note(*lines: str) -> None:
@@ -149,7 +152,7 @@ def select(
     loaded = load_sites(
         sources, items, site_column, layout, weight_column=weight_column, model=model
     )
-    note(*dict.fromkeys(n for s in loaded.values() if isinstance(s, Records) for n in s.notes))
+    note(*site_notes(loaded.values()))
     extra = None
     if labelled_data is not None:
         extra = load_records(labelled_data, items, layout=layout, model=model, name="labelled_data")

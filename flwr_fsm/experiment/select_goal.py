@@ -113,7 +113,7 @@ class Goal:
                 return objective.value(chosen) + float(objective.weights @ objective.baseline)
             return objective.value(chosen)
 
-        return np.array(list(map(value, self.objectives))) / self.sizes
+        return np.asarray(np.divide(list(map(value, self.objectives)), self.sizes))
 
 
 def item_scores(table: Table, column: str, weight: float) -> ItemScores:

@@ -1,6 +1,7 @@
 """The user's sites, lists of ids and constraints, turned into what a strategy takes."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,12 +15,12 @@ from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, is_path, read_table
 from flwr_fsm.data.records import Records
 from flwr_fsm.data.site import load_records
-from flwr_fsm.data.table import Id, Table, listing
+from flwr_fsm.data.table import Id, Table, as_text, listing
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
 from flwr_fsm.objectives.compiled import in_order
 
-Ids: TypeAlias = Id | Path | Iterable[Id | Path]
+Ids: TypeAlias = Id | Path | Iterable[Id | Path] | None
 """Ids of items. A `Path` stands for the ids in that file."""
 
 MAX_SITES = 10_000
@@ -27,6 +28,8 @@ MAX_SITES = 10_000
 
 def named_sources(sites: Any) -> dict[str, Source]:
     """Name each site by its key, by its file, or by its position."""
+    if hasattr(sites, "ngroups"):  # A data frame's groupby.
+        sites = dict(iter(sites))
     if isinstance(sites, Mapping):
         named = {str(name): source for name, source in sites.items()}
         sources = list(sites.values())
@@ -58,7 +61,9 @@ def load_sites(
     def load(name: str) -> Records | Objective:
         if isinstance(source := sources[name], Objective):
             return source
-        return load_records(source, catalogue, layout=layout, name=name, **options)
+        records = load_records(source, catalogue, layout=layout, name=name, **options)
+        # The text of a table outweighs its numbers, and only a lone one is looked at again.
+        return records if len(sources) == 1 else replace(records, table=None)
 
     # Parsing frees the interpreter, so files are read side by side. A model takes every core.
     run = in_order if all(map(is_path, sources.values())) and not catalogue.embedding else map
@@ -80,6 +85,18 @@ def load_sites(
     names = [each for each in names if not matches(each, layout.ignore_columns)]
     site_column = site_column or next(iter(names), None)
     return dict(_split(loaded[0], table, site_column)) if site_column else sites
+
+
+def site_notes(sites: Iterable[Records | Objective]) -> list[str]:
+    """Return what was inferred, saying once what holds for several sites."""
+    sources: dict[str, dict[str, None]] = {}
+    for site in (each for each in sites if isinstance(each, Records)):
+        for note in site.notes:
+            sources.setdefault(note.removeprefix(site.source), {})[site.source] = None
+    return [
+        first + (f" and {len(rest)} more" if rest else "") + note
+        for note, (first, *rest) in sources.items()
+    ]
 
 
 def _split(records: Records, table: Table, name: str) -> dict[str, Records]:
@@ -113,16 +130,20 @@ def resolve(catalogue: Catalogue, ids: Ids, what: str) -> list[int]:
         if isinstance(each, Path):
             indices += catalogue.indices(_read_ids(each, catalogue), f"{what}, {each}")
         else:
-            parts = [each] if str(each) in catalogue.positions else str(each).split(",")
+            parts = [text] if (text := as_text(each)) in catalogue.positions else text.split(",")
             indices += catalogue.indices(parts, what)
     return list(dict.fromkeys(indices))
 
 
 def id_list(ids: Ids) -> list[Id | Path]:
+    if ids is None:
+        return []
     return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
 
 
 def _read_ids(path: Path, catalogue: Catalogue) -> list[str]:
+    if path.is_file() and not path.stat().st_size:
+        return []
     table = read_table(path, "ids", Layout())
     column = assign_roles(table, Layout(), with_features=False).id
     if column is None:

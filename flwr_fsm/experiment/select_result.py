@@ -5,7 +5,7 @@ import io
 import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 FILES = ("selection.csv", "selection-sites.csv", "selection.json", "selection.png")
-SHEET_COLUMNS, MAX_SHEET_IMAGES = 10, 1000
 MAX_SITES_SHOWN = 30
 
 Row = dict[str, Any]
@@ -60,6 +59,7 @@ class Selection:
 
     @property
     def gains(self) -> list[float]:
+        """The `gain` of each of the `items`."""
         return [item["gain"] for item in self.items]
 
     def to_frame(self) -> "pd.DataFrame":
@@ -69,25 +69,17 @@ class Selection:
         return pd.DataFrame(self.items)
 
     def to_json(self, indent: int | None = None) -> str:
-        names = (
-            "selection",
-            "indices",
-            "rounds",
-            "coverage",
-            "items",
-            "sites",
-            "settings",
-            "notes",
-        )
+        """Return what `--json` prints."""
+        names = [each.name for each in fields(self) if each.name not in ("images", "inputs")]
         contents = {"version": FORMAT} | {name: getattr(self, name) for name in names}
         return json.dumps(contents, indent=indent)
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the CSV and JSON files, and a contact sheet for images. Return their paths."""
-        check_output(Path(folder), self.inputs)
+        check_output(folder := Path(folder).expanduser(), self.inputs)
         contents = [_csv(self.items), _csv(self.sites), self.to_json(indent=1).encode()]
         contents += [self._contact_sheet()] if self.images else []
-        paths = [Path(folder) / name for name in FILES[: len(contents)]]
+        paths = [folder / name for name in FILES[: len(contents)]]
         for path, content in zip(paths, contents, strict=True):
             with atomic_write(path) as file:
                 file.write(content)
@@ -105,21 +97,13 @@ class Selection:
         return "\n".join([*_text(self.items), "", *_text(sites), *left_out, "", summary])
 
     def _contact_sheet(self) -> bytes:
-        from flwr_fsm.data.image_files import open_image
-        from flwr_fsm.experiment.contact_sheet import Tile, contact_sheet
+        from flwr_fsm.experiment.contact_sheet import contact_sheet
 
-        side = 128
-        tiles = []
-        for item, path in zip(self.items[:MAX_SHEET_IMAGES], self.images, strict=False):
-            image = open_image(path, side)
-            image.thumbnail((side, side))
-            caption = f"{printable(item['id'])}\n#{item['order']}  gain {item['gain']:.4f}"
-            tiles.append(Tile(image, caption))
-        rows = [("", tiles[n : n + SHEET_COLUMNS]) for n in range(0, len(tiles), SHEET_COLUMNS)]
-        title = "" if len(tiles) == len(self.items) else f"The first {len(tiles):,} items"
-        file = io.BytesIO()
-        contact_sheet(rows, title=title, side=side).save(file, "PNG")
-        return file.getvalue()
+        captions = [
+            (printable(item["id"]), f"#{item['order']}  gain {item['gain']:.4f}")
+            for item in self.items
+        ]
+        return contact_sheet(self.images, captions)
 
 
 def check_output(folder: Path, inputs: Iterable[Path]) -> None:

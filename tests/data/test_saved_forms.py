@@ -159,6 +159,13 @@ def test_ids_stay_as_written(tmp_path, ids):
     assert load_catalogue(tmp_path / "a.csv").ids == ids
 
 
+@pytest.mark.parametrize("ids", [("3", "1", "2"), (2**60, 1, -2)])
+def test_ids_keep_their_type_where_the_source_has_types(tmp_path, ids):
+    (frame := BARE[:3].assign(id=ids)).to_parquet(tmp_path / "a.parquet")
+    for source in (frame, tmp_path / "a.parquet", ids):
+        assert load_catalogue(source, metric="precomputed").ids == ids
+
+
 @pytest.mark.parametrize("name", ["id", "movieId", "Patient ID", "sku", "index", "code", ""])
 def test_a_numeric_id_is_the_id(name):
     ids = (31, 7, 99, 12, 45, 3, 68, 20)

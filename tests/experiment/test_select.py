@@ -140,6 +140,14 @@ def test_each_town_gets_its_centre_from_separate_tables_or_from_one():
         assert coverage == pytest.approx({site["site"]: site["coverage"] for site in apart.sites})
 
 
+def test_a_groupby_names_the_sites_and_notes_stand_once():
+    table = pd.concat(HOMES, names=["town"]).assign(weight=2.5)
+    options = {"scale": np.float32(2), "seed": np.int64(1), "include": None}
+    result = json.loads(select(PLACES, table.groupby("town"), 1, **options).to_json())
+    assert [site["site"] for site in result["sites"]] == sorted(TOWNS)
+    assert result["notes"][-1].startswith("east and 2 more: to weigh the records by 'weight'")
+
+
 @pytest.mark.parametrize("strategy", [*STRATEGIES, *CENTRALIZED])
 def test_every_strategy_keeps_quotas_and_required_items(strategy):
     limits = {"group_column": "town", "quotas": {"west": 0, "*": 2}}
@@ -191,6 +199,7 @@ COUNT = SetFunction(len, 9)
     [
         ({"rank": 10}, "above the catalogue's 9 items"),
         ({"rank": 0}, "rank"),
+        ({"seed": -1, "strategy": "pooled"}, "seed"),
         ({"strategy": "proportionl"}, "Did you mean 'proportional'"),
         ({"metric": "cos"}, "unknown metric"),
         ({"metric": "cosine", "scale": 2}, "needs a distance"),
