@@ -1,4 +1,4 @@
-"""Greedy on the other objectives beside the faster of submodlib and apricot, on one thread.
+"""Greedy on the other objectives beside submodlib or apricot, on one thread.
 
 Rank 100. Each library gets its input in its own form, outside the timing. apricot compiles its
 kernels again for every fit, which its users wait for too.
@@ -19,14 +19,14 @@ class Inputs:
 
     def __init__(self):
         rng = np.random.default_rng(0)
-        features = rng.random((50_000, 64)) ** 4  # scaled to [0, 1] below, as submodlib would
+        features = rng.random((20_000, 64)) ** 4  # scaled to [0, 1] below, as submodlib would
         self.features = (features - features.min(axis=0)) / np.ptp(features, axis=0)
         self.words = sparse.csr_matrix(
             sparse.random_array((20_000, 20_000), density=0.003, rng=rng)
         )
         self.covers = (self.words > 0).astype(float)
         self.chances = rng.random((3_000, 3_000)) ** 8 / 10
-        self.square = (self.chances + self.chances.T) / 2
+        self.square = (self.chances + self.chances.T)[:800, :800] / 2
 
 
 def time_of(work):
@@ -50,17 +50,16 @@ def theirs():
     features, chances = given.features.tolist(), given.chances.tolist()
     sets = [set(row) for row in given.covers.tolil().rows]
     works = {
-        "FeatureBased, 50,000 × 64": {
+        "FeatureBased, 20,000 × 64": {
             "apricot": lambda: apricot.FeatureBasedSelection(RANK).fit(given.features).ranking,
             "submodlib": lambda: lazily(
-                submodlib.FeatureBasedFunction, 50_000, features, 64, False, None, Mode.squareRoot
+                submodlib.FeatureBasedFunction, 20_000, features, 64, False, None, Mode.squareRoot
             ),
         },
         "FeatureBased, sparse 20,000 × 20,000": {
             "apricot": lambda: apricot.FeatureBasedSelection(RANK).fit(given.words).ranking
         },
-        "Coverage, sparse 20,000 × 20,000": {
-            "apricot": lambda: apricot.MaxCoverageSelection(RANK).fit(given.covers).ranking,
+        "Coverage, sparse 20,000 × 20,000": {  # apricot is slower here
             "submodlib": lambda: lazily(submodlib.SetCoverFunction, 20_000, sets, 20_000),
         },
         "ProbabilisticCoverage, 3,000 × 3,000": {
@@ -68,9 +67,9 @@ def theirs():
                 submodlib.ProbabilisticSetCoverFunction, 3_000, chances, 3_000
             )
         },
-        "SaturatedCoverage, 3,000 × 3,000": {
+        "SaturatedCoverage, 800 × 800": {
             "apricot": lambda: (
-                apricot.SaturatedCoverageSelection(RANK, "precomputed", 0.02)
+                apricot.SaturatedCoverageSelection(RANK, "precomputed", 0.1)
                 .fit(given.square)
                 .ranking
             )
@@ -91,7 +90,7 @@ def run():
         lambda: objectives.FeatureBased(given.words),
         lambda: objectives.Coverage(given.covers.T),
         lambda: objectives.ProbabilisticCoverage(given.chances.T),
-        lambda: objectives.SaturatedCoverage(given.square, saturation=0.02),
+        lambda: objectives.SaturatedCoverage(given.square, saturation=0.1),
     )
     with threads(1):
         rivals = call_apart(theirs, python=rivals_python())

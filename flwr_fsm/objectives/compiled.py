@@ -47,10 +47,19 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
     Sums are never reordered: exact gains rest on that.
     """
+    return _compile(function)
+
+
+def reordering_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Do as `kernel`, but let the compiler reorder a sum so as to vectorise it."""
+    return _compile(function, "reassoc")
+
+
+def _compile(function: Callable[P, R], *liberties: str) -> Callable[P, R]:
     compiled = numba.njit(
         function,
         nogil=True,
-        fastmath={"nnan", "nsz", "contract"},
+        fastmath={"nnan", "nsz", "contract", *liberties},
         error_model="numpy",
         no_cfunc_wrapper=True,
     )

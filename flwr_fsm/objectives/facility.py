@@ -168,7 +168,7 @@ class FacilityLocation(Objective):
         """Return the larger of `best` and the records' highest similarity to `items`."""
         if not items:
             return best
-        highest = self._matrix.fold(np.array(sorted(items)), np.maximum.reduce, records)
+        highest = self._matrix.highest(records, np.array(sorted(items)))
         return np.maximum(highest, best, out=highest)
 
 

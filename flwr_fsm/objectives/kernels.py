@@ -1,11 +1,10 @@
-"""The inner loops over a records × items matrix.
+"""Facility location's inner loops over a records × items matrix.
 
 Each takes the fields of a `Block` as its first four arguments. `columns` is None for a dense
 block; Numba drops the branches that this rules out, so one loop serves both layouts. Unsigned
 indices spare the test for negative ones, which would keep a loop from being vectorised.
 """
 
-import math
 from typing import Any, TypeAlias
 
 from numpy import float32, float64, uint64
@@ -28,9 +27,6 @@ from flwr_fsm.objectives.lanes import (
 
 Array: TypeAlias = NDArray[Any]
 
-SQRT, LOG, CAPPED, SCALED = range(4)
-"""The rules of `sum_increases`."""
-
 _FLUSH = 128
 """How many records are summed in float32 before the sums move to float64."""
 
@@ -48,13 +44,11 @@ def gather(
         else:
             stop = starts[rows[r] + 1]
             for c in range(len(items)):
-                limit = stop
-                while start < limit:
-                    middle = (start + limit) >> 1
-                    if columns[middle] < items[c]:
-                        start = middle + 1
-                    else:
-                        limit = middle
+                span = stop - start
+                while span > 0:  # a binary search with no branch to mispredict
+                    half = span >> 1
+                    start += (span - half) * (columns[uint64(start + half)] < items[c])
+                    span = half
                 out[c, r] = data[start] if start < stop and columns[start] == items[c] else 0
 
 
@@ -213,34 +207,3 @@ def sum_exact_gradient(
             item = p if columns is None else columns[start + p]
             out[item] += chance * below[uint64(k)]
             chance *= absent[item]
-
-
-@kernel
-def sum_increases(
-    data: Array,
-    starts: Array,
-    columns: Array | None,
-    rows: Array,
-    weights: Array,
-    levels: Array,
-    rule: int,
-    out: Array,
-) -> None:
-    """Add to `out` how much each item raises each row's concave function from its level."""
-    for r in range(len(rows)):
-        weight, level = weights[r], levels[r]
-        if level == 0 and rule in (CAPPED, SCALED):
-            continue
-        root = math.sqrt(level)
-        start = uint64(starts[rows[r]])
-        for p in range(uint64(starts[rows[r] + 1]) - start):
-            entry = float64(data[start + p])
-            if rule == SQRT:
-                increase = math.sqrt(level + entry) - root
-            elif rule == LOG:
-                increase = math.log1p(entry / (1 + level))
-            elif rule == CAPPED:
-                increase = entry if entry < level else level
-            else:
-                increase = entry * level
-            out[p if columns is None else uint64(columns[start + p])] += weight * increase

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -89,12 +90,13 @@ class Matrix(ABC):
         """Return these entries as items × records. The items are in rising order."""
 
     def map(self, work: Callable[[Items], R], records: Items, length: int) -> Iterator[R]:
-        """Yield `work(part)` for runs of `records`, each of which costs `length` entries.
+        """Yield `work(part)` for the `runs`, which are the same whatever the number of threads."""
+        return in_order(work, self.runs(records, length))
 
-        The runs are the same whatever the number of threads.
-        """
+    def runs(self, records: Items, length: int) -> list[Items]:
+        """Split `records`, each of which costs `length` entries, into blocks."""
         size = max(BLOCK_ENTRIES // length, 1)
-        return in_order(work, [records[at : at + size] for at in range(0, len(records), size)])
+        return [records[at : at + size] for at in range(0, len(records), size)]
 
     def total(self, add: Callable[[Items, Floats], None], records: Items) -> Floats:
         """Return, for each item, the sum of what `add(part, out)` adds for the runs of records."""
@@ -111,26 +113,11 @@ class Matrix(ABC):
         """Return the length for `map` when only `items` are read: jumping to a row costs too."""
         return max(len(items), min(self.row_length, 128))
 
-    def fold(self, items: Items, fold: Callable[[Array], Array], records: Items) -> Array:
-        """Return, for each record, what `fold` makes of its column of `columns`."""
+    def highest(self, records: Items, items: Items) -> Array:
+        """Return each record's highest entry among the items, which are in rising order."""
         length = self.column_cost(items)
-        parts = list(self.map(lambda part: fold(self.columns(part, items)), records, length))
+        parts = list(self.map(lambda part: self.columns(part, items).max(axis=0), records, length))
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
-
-    def row_sums(self) -> Floats:
-        """Return the sum of each record's entries."""
-        sums = np.zeros(self.num_records)
-
-        def work(records: Items) -> None:
-            block = self.block(records)
-            edges = block.edges()
-            filled = np.diff(edges) > 0
-            sums[records[filled]] = np.add.reduceat(
-                block.entries(), edges[:-1][filled], dtype=float
-            )
-
-        list(self.map(work, self.records, self.row_length))
-        return sums
 
 
 class Stored(Matrix):
@@ -158,6 +145,19 @@ class Stored(Matrix):
         kernels.gather(*self.block(records), items, out)
         return out
 
+    def highest(self, records: Items, items: Items) -> Array:
+        if self._dense or len(records) < self.num_records:
+            return super().highest(records, items)
+        by_item, highest = self._by_item, np.zeros(self.num_records, np.float32)
+        for item in items:
+            span = slice(*by_item.indptr[item : item + 2])
+            np.maximum.at(highest, by_item.indices[span], by_item.data[span])
+        return highest
+
+    @cached_property
+    def _by_item(self) -> Any:
+        return self._array.tocsc()
+
 
 class Converted(Matrix):
     """An array of another type or order, too large to copy whole."""
@@ -177,19 +177,19 @@ class Converted(Matrix):
 
 
 def as_matrix(
-    entries: Any, name: str, limit: float = MAX_ENTRY, *, transpose: bool = False
+    entries: Any, name: str, limit: float = MAX_ENTRY, *, items: int = 1, transpose: bool = False
 ) -> Matrix:
     """Check that `entries` is a matrix of numbers from 0 to `limit`, and wrap it.
 
-    It may be dense in any order, memory-mapped or sparse. With `transpose`, its rows are items.
+    It may be dense in any order, memory-mapped or sparse. `items` is the axis of the items.
     """
     if isinstance(entries, Matrix):
         return entries
     sparse = hasattr(entries, "tocsr")
     array = entries if sparse else as_numbers(entries, name)
-    if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[not transpose]:
+    if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[items]:
         raise InputError(
-            f"{name} must be a matrix of real numbers with a {'row' if transpose else 'column'} "
+            f"{name} must be a matrix of real numbers with a {('row', 'column')[items]} "
             f"for each item, not {array.dtype} of shape {array.shape}"
         )
     if transpose:

@@ -110,7 +110,7 @@ class Metric:
         if labelled is not None and np.shape(labelled)[:1] != (0,):
             at_hand = self._as_items(*self._read(labelled, "labelled", self.num_features))
             known = self._compare(records, at_hand)
-            baseline = known.fold(np.arange(known.num_items), np.maximum.reduce, known.records)
+            baseline = known.highest(known.records, np.arange(known.num_items))
         return FacilityLocation(self.matrix(records, hold), weights, baseline)
 
     def _read(self, features: Any, name: str, width: int | None = None) -> tuple[Any, Floats]:

@@ -156,10 +156,10 @@ class _Search:
         leader = None
         while len(stale):
             if self.lazy and batch < len(stale) and bounds[stale[0]] < np.inf:
-                order = np.argpartition(-worth[stale], batch)
-                items, stale = np.sort(stale[order[:batch]]), stale[order[batch:]]
+                places = np.argpartition(-worth[stale], batch)[:batch]
+                items, stale = np.sort(stale[places]), np.delete(stale, places)
             else:
-                items, stale = np.sort(stale), stale[:0]
+                items, stale = stale, stale[:0]
             bounds[items] = gains = self.objective._some_gains(selection, items)
             if not np.isfinite(gains).all():
                 raise InputError(f"the objective's gains on {chosen} are not all finite")
@@ -169,7 +169,7 @@ class _Search:
             highest = worth[rivals].max()
             tied = rivals[worth[rivals] == highest]
             leader = int(tied[self.priority[tied].argmin()])
-            earlier = self.priority[stale] < self.priority[leader]
-            stale = stale[np.where(earlier, worth[stale] >= highest, worth[stale] > highest)]
+            stale = stale[worth[stale] >= highest]
+            stale = stale[(worth[stale] > highest) | (self.priority[stale] < self.priority[leader])]
             batch *= 4
         return leader

@@ -91,7 +91,7 @@ def make(request, monkeypatch):
     def make(num_items):
         rng = np.random.default_rng(num_items)
         m = rng.random((RECORDS, num_items)).round(1) * (rng.random((RECORDS, num_items)) < 0.6)
-        m[[3, -1]] = 0
+        m[[3, -1]] = m[:, 33:34] = 0
         w = rng.random(RECORDS) * 5 * (rng.random(RECORDS) < 0.9)
         return build(LAYOUTS[layout], m, w), lambda s: formula(m, w, list(s))
 
@@ -118,6 +118,11 @@ def test_value_and_gains_follow_the_formula_along_any_path(make):
         assert not gains[s].any()
         assert objective.gains_of(s, [30, 1]) == pytest.approx(gains[[30, 1]])
         gains[:] = -1  # the caller owns what it gets
+
+
+def test_an_item_that_no_record_cares_for_gains_exactly_nothing(make):
+    objective, _ = make(37)
+    assert [objective.gains(s)[33] for s in ([], [4, 9], [9, 2, 11])] == [0, 0, 0]
 
 
 def test_it_is_monotone_and_submodular(make):
