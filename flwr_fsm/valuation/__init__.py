@@ -12,18 +12,24 @@ from flwr_fsm.valuation.result import Valuation, relative_difference
 from flwr_fsm.valuation.shapley import ShapleyValues, shapley_values
 
 if TYPE_CHECKING:
-    from flwr_fsm.valuation.estimators import ComFedSV, FedSV, Predicted, value_history
+    from flwr_fsm.valuation.comfedsv import ComFedSV
+    from flwr_fsm.valuation.estimators import FedSV
     from flwr_fsm.valuation.fedbcd import FedBCD
+    from flwr_fsm.valuation.horizontal import value_history
     from flwr_fsm.valuation.owner import owner_app
+    from flwr_fsm.valuation.predicted import Predicted
     from flwr_fsm.valuation.replay import BallotRecorder
     from flwr_fsm.valuation.strategy import Valued
 
 _MODULES = {
-    "estimators": ("ComFedSV", "FedSV", "Predicted", "value_history"),
-    "fedbcd": ("FedBCD",),
-    "owner": ("owner_app",),
-    "replay": ("BallotRecorder",),
-    "strategy": ("Valued",),
+    "BallotRecorder": "replay",
+    "ComFedSV": "comfedsv",
+    "FedBCD": "fedbcd",
+    "FedSV": "estimators",
+    "Predicted": "predicted",
+    "Valued": "strategy",
+    "owner_app": "owner",
+    "value_history": "horizontal",
 }
 
 __all__ = [
@@ -48,7 +54,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

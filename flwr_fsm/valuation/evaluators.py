@@ -149,12 +149,9 @@ class SoftmaxLoss(Evaluator):
     def directions(self, layout: Layout, model: Floats) -> Floats:
         """Return the gradient on each class of the validation records."""
         errors = softmax_errors(self._logits(layout.unflatten(model[None]))[0].T, self.labels)
-        gradients = []
-        for label in np.unique(self.labels):
-            own = self.labels == label
-            parts = (errors[own].T @ self.features[own], errors[own].sum(axis=0))
-            gradients.append(layout.flatten(dict(zip(layout.shapes, parts, strict=False))))
-        return np.array(gradients)
+        groups = self.labels == np.unique(self.labels)[:, None]
+        weights = [(errors[own].T @ self.features[own]).ravel() for own in groups]
+        return np.hstack([weights, groups @ errors][: len(layout.shapes)])
 
     def _logits(self, models: Model) -> Floats:
         """Return models × classes × records."""
@@ -162,9 +159,9 @@ class SoftmaxLoss(Evaluator):
         shapes = [array.shape[1:] for array in models.values()]
         classes = shapes[0][0] if shapes[0] else 0
         fitting = [(classes, self.features.shape[1]), (classes,)][: len(shapes)]
-        if shapes != fitting or classes <= self.labels.max():
+        if shapes != fitting or classes <= max(self.labels.max(), 1):
             raise InputError(
-                f"SoftmaxLoss needs a matrix of {self.labels.max() + 1} classes × "
+                f"SoftmaxLoss needs a matrix of {max(self.labels.max() + 1, 2)} classes × "
                 f"{self.features.shape[1]} features and at most a bias, not shapes {shapes}"
             )
         rows = weight.reshape(-1, weight.shape[-1]).astype(np.float32)

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Mask
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.valuation.evaluators import Evaluator, Mixes
 from flwr_fsm.valuation.history import Layout
 from flwr_fsm.valuation.sampling import BatchUtility
@@ -35,8 +35,7 @@ class Game:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.name not in get_args(GameName):
-            raise InputError(f"game must be one of {get_args(GameName)}, not {self.name!r}")
+        check_word("game", self.name, get_args(GameName))
         if not all(0 < weight < np.inf for weight in self.weights.values()):
             raise InputError("weights must be positive and finite")
 
@@ -63,7 +62,7 @@ class Game:
         """Return the Shapley values of one round."""
         utility = self.utility(model, clients, updates)
         # Known null players sit out: it is cheaper, and rounding cannot give them a value.
-        playing = np.flatnonzero([self.name == "average" or row.any() for row in updates])
+        playing = np.flatnonzero(updates.any(axis=1) | (self.name == "average"))
 
         def among_playing(coalitions: Mask) -> Floats:
             everyone = np.zeros((len(coalitions), len(clients)), dtype=bool)

@@ -12,43 +12,42 @@ from flwr_fsm.arrays import Floats, Items, Mask
 from flwr_fsm.objectives.compiled import kernel
 from flwr_fsm.valuation.evaluators import Losses, Mixes
 
-_SUMS_PER_BATCH = 2**17
+_ROWS_PER_RESTART = 512
 _MAX_POWER = np.float32(100)
+_STEEP = np.float32(2.0**99)
 _TAYLOR = tuple(np.cumprod([1, *(np.log(2) / np.arange(1, 7))]).astype(np.float32))
 """The series of 2ˣ, good to single precision for |x| ≤ ½."""
 
 
 def cross_entropies(logits: Floats, labels: Items) -> Losses:
     """Return the mean loss of ``logits[0] + mix @ logits[1:]``, each classes × records."""
-    # Measured from the true class, and in bits, a record's loss is log Σ 2^logits.
-    bits = np.subtract(logits, logits[:, None, labels, np.arange(len(labels))], dtype=np.float32)
+    # Measured from the true class, and in bits, a record's loss is log(1 + Σ 2^other logits).
+    true = (slice(None), labels, np.arange(len(labels)))
+    bits = np.subtract(logits[:, :-1], logits[true][:, None], dtype=np.float32)
+    others = np.flatnonzero(labels < bits.shape[1])
+    bits[:, labels[others], others] = (logits[:, -1] - logits[true])[:, others]
     bits *= np.float32(1 / np.log(2))
-    start, moves = bits[0], bits[1:]
-
-    def score(mixes: Mixes) -> Floats:
-        sums = np.zeros((len(mixes.members), len(labels)), np.float32)
-        members, shares = np.ascontiguousarray(mixes.members), mixes.shares.astype(np.float32)
-        _sum_powers(start, moves, members, shares, mixes.scales.astype(np.float32), sums)
-        losses: Floats = np.log(sums, out=sums).mean(axis=1, dtype=float)
-        for row in np.flatnonzero(sums.max(axis=1) > 0.69 * _MAX_POWER).tolist():
-            steep = start + np.tensordot(mixes.part(row, row + 1).dense()[0], moves, 1)
-            losses[row] = np.logaddexp2.reduce(steep).mean() * np.log(2)
-        return losses
+    start, moves, finite = bits[0], bits[1:], np.isfinite(bits.sum())
 
     def losses(mixes: Mixes) -> Floats:
-        if not np.isfinite(total):
-            return np.full(len(mixes.members), np.nan)
-        return mixes.map(score, max(16, _SUMS_PER_BATCH // len(labels)))
+        found = np.full(len(mixes.members), np.nan)
+        if finite:
+            members, shares = np.ascontiguousarray(mixes.members), mixes.shares.astype(np.float32)
+            _score(start, moves, members, shares, mixes.scales.astype(np.float32), found)
+        for row in np.flatnonzero(found < 0).tolist():
+            steep = start + np.tensordot(mixes.part(row, row + 1).dense()[0], moves, 1)
+            found[row] = np.logaddexp2.reduce(steep, initial=0).mean() * np.log(2)
+        return found
 
-    total = bits.sum()
     return losses
 
 
 @kernel
-def _sum_powers(
-    start: Floats, moves: Floats, members: Mask, shares: Floats, scales: Floats, sums: Floats
+def _score(
+    start: Floats, moves: Floats, members: Mask, shares: Floats, scales: Floats, losses: Floats
 ) -> None:
-    """Add Σ 2^logits over the classes to `sums`, coalitions × records."""
+    """Write each coalition's loss to `losses`, or −1 if a logit is too large for `_exp2`."""
+    total = np.empty(start.shape[1], np.float32)
     running = np.zeros(start.size, np.float32)
     inside = np.zeros(len(moves), np.bool_)
     classes, records = start.shape
@@ -57,7 +56,7 @@ def _sum_powers(
         for client in range(len(moves)):
             changes += wanted[client] != inside[client]
             size += wanted[client]
-        if size <= changes:
+        if size <= changes or row % _ROWS_PER_RESTART == 0:  # Restarts shed rounding errors.
             running[:] = 0
             inside[:] = False
         for client in range(len(moves)):
@@ -67,11 +66,28 @@ def _sum_powers(
                 move = moves[client].reshape(-1)
                 for cell in range(len(running)):
                     running[cell] += share * move[cell]
-        total, scale = sums[row], scales[row]
+        total[:], scale = 1, scales[row]
         for label in range(classes):
             base, moved = start[label], running[label * records : (label + 1) * records]
             for record in range(records):
                 total[record] += _exp2(base[record] + scale * moved[record])
+        losses[row] = _mean_log(total)
+
+
+@kernel
+def _mean_log(sums: Floats) -> float:
+    """Return the mean logarithm, by way of products of eight, or −1 if a sum is `_STEEP`."""
+    stride, logs, steep = len(sums) // 8, 0.0, 0
+    for place in range(len(sums)):
+        steep += sums[place] > _STEEP
+    for place in range(stride):
+        product = 1.0
+        for part in range(8):
+            product *= sums[place + part * stride]
+        logs += np.log(product)
+    for place in range(8 * stride, len(sums)):
+        logs += np.log(sums[place])
+    return -1.0 if steep else logs / len(sums)
 
 
 @kernel

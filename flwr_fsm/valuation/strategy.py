@@ -1,26 +1,26 @@
 """Adds valuation to any strategy of Flower's Message API."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from logging import INFO, WARNING
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from flwr_fsm.errors import InputError
-from flwr_fsm.valuation.estimators import Estimator, value_history
-from flwr_fsm.valuation.evaluators import Evaluator, Loss
+from flwr_fsm.valuation.estimators import Estimator
+from flwr_fsm.valuation.evaluate_fn import EvaluateFn, as_evaluator
+from flwr_fsm.valuation.evaluators import Evaluator
 from flwr_fsm.valuation.games import GameName
 from flwr_fsm.valuation.history import History, Model
+from flwr_fsm.valuation.horizontal import value_history
 from flwr_fsm.valuation.replies import read_arrays
 from flwr_fsm.valuation.result import Valuation
 from flwr_fsm.wire import WireError
-
-EvaluateFn: TypeAlias = Callable[[int, ArrayRecord], MetricRecord | None]
 
 
 class Valued(Strategy):
@@ -73,7 +73,7 @@ class Valued(Strategy):
         if hasattr(strategy, "protocol"):
             raise InputError("a selection run has no model: value it with BallotRecorder")
         self.strategy = strategy
-        self.evaluator = _as_evaluator(evaluate_fn, minimize, maximize)
+        self.evaluator = as_evaluator(evaluate_fn, minimize, maximize)
         self.full_first_round = full_first_round
         self.drop_malformed = drop_malformed
         self.history: History | None = None
@@ -181,29 +181,3 @@ class Valued(Strategy):
 
 def _as_model(arrays: ArrayRecord) -> Model:
     return {key: array.numpy() for key, array in arrays.items()}
-
-
-def _as_evaluator(
-    evaluate_fn: EvaluateFn | Evaluator, minimize: str | None, maximize: str | None
-) -> Evaluator:
-    if isinstance(evaluate_fn, Evaluator):
-        if minimize or maximize:
-            raise InputError("an Evaluator gives one loss, so it takes no minimize or maximize")
-        return evaluate_fn
-    if not callable(evaluate_fn):
-        raise InputError(f"evaluate_fn must be a function or an Evaluator, not {evaluate_fn!r}")
-    if minimize and maximize:
-        raise InputError("give minimize or maximize, not both")
-    key, sign = maximize or minimize or "loss", -1 if maximize else 1
-
-    def loss(model: Model) -> float:
-        metrics = evaluate_fn(0, ArrayRecord({name: Array(a) for name, a in model.items()}))
-        score = metrics.get(key) if isinstance(metrics, Mapping) else None
-        if not isinstance(score, int | float | np.number):
-            raise InputError(
-                f"evaluate_fn must return a MetricRecord with a number under {key!r}, but gave "
-                f"{metrics!r}. Name another metric with minimize= or maximize="
-            )
-        return sign * float(score)
-
-    return Loss(loss)

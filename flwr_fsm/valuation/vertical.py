@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats, Items, Mask
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.valuation.completion import check_settings, complete
 from flwr_fsm.valuation.evaluators import Mixes, class_numbers
 from flwr_fsm.valuation.result import Valuation
@@ -71,8 +71,7 @@ def value_embeddings(
     budget
         The most coalitions to score in a round. The default is exact up to 8 owners.
     """
-    if completion not in get_args(Completion):
-        raise InputError(f"completion must be one of {get_args(Completion)}, not {completion!r}")
+    check_word("completion", completion, get_args(Completion))
     check_settings(rank, penalty)
     owners = sorted(history.sightings)
     replies = np.array([len(history.sightings[owner]) for owner in owners], dtype=np.int64)

@@ -9,7 +9,7 @@ from flwr_fsm.valuation import (
     History,
     Loss,
     SoftmaxLoss,
-    prediction,
+    predictor,
     shapley_values,
     value_history,
 )
@@ -137,8 +137,8 @@ def test_a_users_gradients_improve_the_prediction():
 def test_long_runs_are_predicted_in_windows(monkeypatch):
     seen, _ = train(rounds=20)
     whole = value_history(seen, LOSS)
-    monkeypatch.setattr(prediction, "_UPDATES_PER_WINDOW", 12)
-    monkeypatch.setattr(prediction, "_CELLS_PER_BLOCK", 200)
+    monkeypatch.setattr(predictor, "_UPDATES_PER_WINDOW", 12)
+    monkeypatch.setattr(predictor, "_CELLS_PER_BLOCK", 200)
     assert 0 < error(value_history(seen, LOSS), whole) < 0.05
 
 
@@ -240,8 +240,8 @@ def test_a_large_model_goes_to_disk_and_leaves_no_file(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"estimator": "best"}, "estimator must be one of"),
-        ({"game": "fair"}, "game must be one of"),
+        ({"estimator": "best"}, "unknown estimator"),
+        ({"game": "fair"}, "unknown game"),
         ({"weights": {0: -1}}, "positive"),
         ({"weights": {99: 1}}, r"\[99\]"),
         ({"budget": 3}, "budget must be"),

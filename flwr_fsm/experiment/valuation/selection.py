@@ -11,8 +11,8 @@ from flwr_fsm.clients import HonestClient
 from flwr_fsm.clients.attacks import ATTACKS, Coalition
 from flwr_fsm.constraints.checks import as_count
 from flwr_fsm.data.datasets import DATASETS
-from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.choices import Choice, check_word, choose
+from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.experiment.choices import Choice, choose
 from flwr_fsm.experiment.engines import simulate
 from flwr_fsm.experiment.valuation.trial import ORDINARY, Setup, Trial
 from flwr_fsm.objectives import FacilityLocation

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.choices import Choice, check_word
+from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.sweep_file import checked_table, naming
 from flwr_fsm.experiment.valuation.selection import Selection
 from flwr_fsm.experiment.valuation.training import Training

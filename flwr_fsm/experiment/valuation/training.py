@@ -11,16 +11,16 @@ from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordD
 from flwr.serverapp.strategy import FedAvg
 
 from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.choices import Choice, check_word, choose
+from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.experiment.choices import Choice, choose
 from flwr_fsm.experiment.engines import LocalGrid, quiet
 from flwr_fsm.experiment.valuation.data import TABLES, Labelled
 from flwr_fsm.experiment.valuation.trial import ORDINARY, TRUTH, Setup, Trial
 from flwr_fsm.valuation import History, SoftmaxLoss, Valued, value_history
-from flwr_fsm.valuation.estimators import ESTIMATORS
 from flwr_fsm.valuation.evaluators import softmax_errors
 from flwr_fsm.valuation.games import Game, GameName
 from flwr_fsm.valuation.history import Model
+from flwr_fsm.valuation.horizontal import ESTIMATORS
 from flwr_fsm.valuation.shapley import all_coalitions
 
 VALIDATION_RECORDS = 360

@@ -9,8 +9,8 @@ import numpy as np
 from flwr.app import Context
 
 from flwr_fsm.arrays import Floats
-from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.choices import Choice, check_word, choose
+from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.experiment.choices import Choice, choose
 from flwr_fsm.experiment.engines import run_app
 from flwr_fsm.experiment.valuation.data import TABLES
 from flwr_fsm.experiment.valuation.trial import ORDINARY, TRUTH, Setup, Trial
