@@ -58,8 +58,11 @@ class ComFedSV(Estimator):
     ) -> Floats:
         """Return each column's sum over the rounds, after completion."""
         entries: list[tuple[Items, Items, Floats]] = []
+        sizes = np.count_nonzero(coalitions, axis=1)
         for time, round_ in enumerate(history.rounds):
-            columns, utilities = _observe(history, game, round_, coalitions)
+            small = np.flatnonzero(sizes <= len(round_.clients))
+            within, utilities = _observe(history, game, round_, coalitions[small])
+            columns = small[within]
             ledger.evaluations += len(columns)
             if np.isfinite(utilities).all():
                 entries.append((np.full(len(columns), len(entries)), columns, utilities))

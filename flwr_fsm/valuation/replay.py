@@ -2,14 +2,15 @@
 
 A coalition's selection is what the same protocol gives if only the coalition's recorded ballots
 are counted, from the first round to the last. No site is asked anything more. The ballots answer
-the questions of the real run, so this measures what a site's ballots did, and not what it would
-have said had the run gone otherwise.
+the questions of the real run, so this measures what a site's ballots did, and only approximates
+what it would have said had the run gone otherwise.
 """
 
 import typing
 from collections.abc import Callable, Collection
 from copy import deepcopy
-from typing import Any
+from functools import cache
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -79,9 +80,10 @@ class BallotRecorder:
         draws = (feasible.best(rng.random(feasible.num_items), rng) for _ in range(_RANDOM_DRAWS))
         chance = float(np.mean([objective.value(draw.tolist()) for draw in draws]))
         heard = sorted({voter for ballots, _ in self._rounds for voter in ballots})
+        replay = _Replay(self.strategy.protocol, self._rounds)
 
         def utility(players: frozenset[int]) -> float:
-            selection = self.recount([heard[player] for player in players])
+            selection = replay.selection([heard[player] for player in players])
             return 0.0 if selection is None else objective.value(selection.tolist()) - chance
 
         budget = max(1024, 20 * len(heard)) if budget is None else budget
@@ -100,17 +102,7 @@ class BallotRecorder:
 
     def recount(self, voters: Collection[int]) -> Items | None:
         """Return the selection of these voters alone, or None if they never named an item."""
-        if not any(len(ballots.get(voter, ())) for ballots, _ in self._rounds for voter in voters):
-            return None
-        protocol = deepcopy(self.strategy.protocol)
-        members = np.isin(np.arange(len(self._rounds[-1][1])), list(voters))
-        for ballots, weights in self._rounds:
-            if protocol.done:
-                break
-            request = protocol.request()
-            own = {voter: _fit(request, ballots[voter]) for voter in voters if voter in ballots}
-            protocol.count(own, weights * members[: len(weights)])
-        return protocol.selection
+        return _Replay(self.strategy.protocol, self._rounds).selection(voters)
 
     def _record(self, ballots: Ballots, weights: Floats) -> None:
         if self._run is not self.strategy.run:
@@ -118,8 +110,52 @@ class BallotRecorder:
         self._rounds.append((dict(ballots), np.array(weights, dtype=float)))
 
 
-def _fit(request: Request, ballot: Items) -> Items:
-    """Strike out the items that the coalition's own run no longer admits."""
-    if isinstance(request, RankRequest):
-        return ballot[request.candidates[ballot]][: request.max_length]
-    return ballot
+class _Replay:
+    """Runs a protocol from its start on some of the ballots of a finished run."""
+
+    def __init__(self, protocol: Protocol, rounds: list[tuple[Ballots, Floats]]) -> None:
+        self._fresh = lambda: deepcopy(protocol, {id(protocol.feasible): protocol.feasible})
+        self._rounds = rounds
+        self._asked: list[RankRequest | None] = []
+        real = self._fresh()
+        for ballots, weights in rounds:
+            request = real.request()
+            self._asked.append(request if isinstance(request, RankRequest) else None)
+            real.count(ballots, weights)
+        self._preferences = cache(self._merge_ballots)
+
+    def selection(self, voters: Collection[int]) -> Items | None:
+        if not any(len(ballots.get(voter, ())) for ballots, _ in self._rounds for voter in voters):
+            return None
+        protocol = self._fresh()
+        members = np.isin(np.arange(len(self._rounds[-1][1])), list(voters))
+        while not protocol.done and protocol.round < protocol.max_rounds:
+            time = min(protocol.round, len(self._rounds) - 1)
+            ballots, weights = self._rounds[time]
+            own = {voter: ballots[voter] for voter in voters if voter in ballots}
+            if (asked := self._asked[time]) and _differs(request := protocol.request(), asked):
+                own = {voter: self._answer(voter, time, request) for voter in own}
+            protocol.count(own, weights * members[: len(weights)])
+        return protocol.selection
+
+    def _answer(self, voter: int, time: int, request: RankRequest) -> Items:
+        """Answer a question that the voter was never asked."""
+        items = self._preferences(voter, time)
+        return items[request.candidates[items]][: request.max_length]
+
+    def _merge_ballots(self, voter: int, time: int) -> Items:
+        """List the items that the voter named: its free choices first, those nearest `time`."""
+        cast = [
+            (asked.is_review, abs(other - time), other)
+            for other, asked in enumerate(self._asked)
+            if asked and voter in self._rounds[other][0]
+        ]
+        items = np.concatenate([self._rounds[other][0][voter] for *_, other in sorted(cast)])
+        return np.asarray(items[np.sort(np.unique(items, return_index=True)[1])])
+
+
+def _differs(request: Request, asked: RankRequest) -> TypeGuard[RankRequest]:
+    return isinstance(request, RankRequest) and not (
+        request.max_length == asked.max_length
+        and np.array_equal(request.candidates, asked.candidates)
+    )

@@ -25,7 +25,7 @@ def value(*arguments):
 
 def test_the_default_prints_a_table_and_draws(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "free rider" in value().splitlines()[-1]
+    assert "free rider" in value().splitlines()[-3]
     table = pd.read_csv("flwr-fsm-out/value-training.csv")
     values = table.pivot(index="client", columns="estimator", values="value")
     assert values.corr("spearman").loc["predicted", TRUTH] > 0.9

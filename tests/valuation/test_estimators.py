@@ -251,3 +251,13 @@ def test_a_large_model_goes_to_disk_and_leaves_no_file(tmp_path):
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         value_history(train(rounds=2)[0], **{"evaluator": LOSS} | options)
+
+
+def test_a_run_that_diverges_keeps_its_earlier_rounds():
+    seen, _ = train(rounds=4)
+    before = value_history(seen, LOSS)
+    broken = {"weight": np.full((4, 12), np.nan), "bias": np.zeros(4)}
+    seen.add(broken, {0: broken}, absent=range(1, 6))
+    found = value_history(seen, LOSS)
+    assert found.skipped_rounds == (5,)
+    assert error(found, before) < 1e-3

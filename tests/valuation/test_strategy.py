@@ -74,6 +74,17 @@ def test_values_share_out_the_gain_and_either_sign_of_metric_works():
     assert found.rows()[-1]["client"] == 1003
 
 
+def test_evaluate_fn_gets_arrays_that_it_may_decode_or_change():
+    def by_hand(server_round, arrays):
+        arrays["w"].numpy()[:] = 9
+        assert (arrays["w"].dtype, arrays["w"].shape) == ("float64", (2,))
+        return evaluate(server_round, ArrayRecord(dict(arrays)))
+
+    run(plain := Valued(FedAvg(), evaluate))
+    run(strategy := Valued(FedAvg(), by_hand))
+    assert strategy.value().values == pytest.approx(plain.value().values)
+
+
 def test_a_full_first_round_is_opt_in():
     run(strategy := Valued(FedAvg(fraction_train=0.4), evaluate), rounds=1)
     assert len(strategy.value().unvalued) == 3

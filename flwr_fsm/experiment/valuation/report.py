@@ -17,12 +17,18 @@ from flwr_fsm.storage import atomic_write
 from flwr_fsm.wire import printable
 
 _KEYS = ["case", "estimator"]
+_NOTES = {
+    "±": "± one standard error.",
+    TRUTH: "The truth is what a server would find if it saw everything in every round.",
+}
 
 
 def as_text(study: Study, outcomes: list[Outcome]) -> str:
     """Return each client's value for a single run, and each measure's mean for several."""
     if len(outcomes) == 1:
-        return f"{printable(study.title)}\n\n{_clients(outcomes[0].trial).to_string()}"
+        values = _clients(outcomes[0].trial)
+        notes = [note for mark, note in _NOTES.items() if mark in values.to_string()]
+        return "\n\n".join([printable(study.title), values.to_string(), " ".join(notes)]).rstrip()
     summary, blocks = _summary(outcomes), [printable(study.title)]
     for case, rows in summary.groupby("case", sort=False):
         table = pd.DataFrame(index=list(rows["estimator"]))
