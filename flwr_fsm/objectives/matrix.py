@@ -22,6 +22,9 @@ BLOCK_ENTRIES = 2**21
 MAX_HELD_ENTRIES = 2**27
 """A matrix with more entries than this (512 MiB) is not copied or computed whole."""
 
+MAX_SIDE = 2**28
+"""The most rows or columns of a sparse matrix. Each takes memory, even if empty."""
+
 MAX_ENTRY = 1e30
 """Leaves room to sum entries in float32."""
 
@@ -239,6 +242,8 @@ def as_csr(array: Any, name: str, dtype: DTypeLike) -> Any:
     """Return a CSR array with sorted, distinct columns in each row. `array` is left as it is."""
     from scipy.sparse import csr_array
 
+    if max(array.shape) > MAX_SIDE:
+        raise InputError(f"{name} has shape {array.shape}; the limit is {MAX_SIDE:,} a side")
     try:
         if getattr(array, "format", None) in ("csr", "csc", "bsr"):
             array.check_format()  # compiled code trusts the indices

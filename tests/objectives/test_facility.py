@@ -67,6 +67,11 @@ def test_unsorted_and_repeated_sparse_entries_are_summed_in_a_copy():
     assert array.indices.tolist() == [2, 0, 2]
 
 
+def test_a_sparse_matrix_is_never_made_dense():
+    objective = FacilityLocation(sparse.eye_array(10**6))  # 4 TB if it were
+    assert objective.gains([1])[:3].tolist() == [1, 0, 1]
+
+
 def test_strided_views_and_negative_zero():
     view = SIMILARITY[::-2, ::3]
     assert FacilityLocation(view).gains([]) == pytest.approx(view.sum(axis=0))
@@ -131,6 +136,7 @@ def damaged():
         (lambda: FacilityLocation([["a"]]), "real numbers"),
         (lambda: FacilityLocation([[1j]]), "real numbers"),
         (lambda: FacilityLocation(np.empty((3, 0))), "column for each item"),
+        (lambda: FacilityLocation(sparse.coo_array((10**12, 3))), "the limit is"),
         (lambda: FacilityLocation(damaged()), "damaged"),
         (lambda: FacilityLocation(np.eye(3), [1, 1]), "weights must be 3 numbers"),
         (lambda: FacilityLocation(np.eye(3), [1, -1, 1]), "entry 1 is -1"),
