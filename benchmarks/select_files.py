@@ -1,7 +1,8 @@
 """`select` from files, beside pandas, scikit-learn and a greedy loop in NumPy.
 
-The baseline pools the records, which a federation cannot do. "Quality" is our gain over a random
-pick, as a share of the baseline's. A command starts a new process, so it includes the imports.
+The baseline pools the records, as our strategy "pooled" does. The federated default does more: it
+also passes Flower messages. "Quality" is its gain over a random pick, as a share of the
+baseline's. A command starts a new process, so it includes the imports.
 """
 
 import inspect
@@ -75,8 +76,9 @@ def compare(folder, kind, items, sites, records, width, rank):
 
     catalogue, *paths = write(folder, kind, [items] + sites * [records], width)
 
-    def ours():
-        return select(catalogue, paths, rank, metric="cosine", verbose=False).indices
+    def ours(strategy="proportional"):
+        options = {"metric": "cosine", "strategy": strategy, "verbose": False}
+        return select(catalogue, paths, rank, **options).indices
 
     def value(selection):
         return similarity[:, selection].max(axis=1).clip(0).mean()
@@ -87,18 +89,19 @@ def compare(folder, kind, items, sites, records, width, rank):
     quality = (value(ours()) - chance) / (value(chosen) - chance)
     case = f"{kind}, {sites} sites × {records:,} × {width}, {items:,} items, r = {rank}"
 
-    times = best_times(
-        ours, lambda: by_hand(catalogue, paths, rank), repeats=2, clock=time.perf_counter
-    )
-    yield faster(f"Python: {case} (quality {quality:.2f})", times[0], BASELINE, times[1], 2)
-    script = f"{inspect.getsource(by_hand)}\nby_hand({catalogue!r}, {paths!r}, {rank})"
+    works = ours, lambda: ours("pooled"), lambda: by_hand(catalogue, paths, rank)
+    federated, pooled, theirs = best_times(*works, repeats=2, clock=time.perf_counter)
     yield faster(
-        f"Command: {case}",
-        command_time(*COMMAND, catalogue, *paths, "--rank", rank, "--metric", "cosine", repeats=1),
-        BASELINE,
-        command_time(sys.executable, "-c", script, repeats=1),
-        2,
+        f"{case}: Python, federated (quality {quality:.2f})", federated, BASELINE, theirs, 2
     )
+    yield faster("… Python, pooled", pooled, BASELINE, theirs, 2)
+
+    script = f"{inspect.getsource(by_hand)}\nby_hand({catalogue!r}, {paths!r}, {rank})"
+    theirs = command_time(sys.executable, "-c", script, repeats=1)
+    command = [*COMMAND, catalogue, *paths, "--rank", rank, "--metric", "cosine"]
+    for name, options in (("federated", []), ("pooled", ["--strategy", "pooled"])):
+        seconds = command_time(*command, *options, repeats=1)
+        yield faster(f"… command, {name}", seconds, BASELINE, theirs, 2)
 
 
 def measure(catalogue, *sites):

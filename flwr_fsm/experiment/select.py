@@ -14,7 +14,7 @@ from flwr_fsm.data.records import OBJECTIVES, Records
 from flwr_fsm.data.site import load_records
 from flwr_fsm.data.table import Table
 from flwr_fsm.errors import InputError, check_word
-from flwr_fsm.experiment.select_goal import CENTRALIZED, Goal, item_scores
+from flwr_fsm.experiment.select_goal import Goal, check_strategy, item_scores
 from flwr_fsm.experiment.select_inputs import (
     Ids,
     id_list,
@@ -26,7 +26,6 @@ from flwr_fsm.experiment.select_inputs import (
 )
 from flwr_fsm.experiment.select_result import Row, Selection, check_output, printable
 from flwr_fsm.objectives import Objective
-from flwr_fsm.strategies import STRATEGIES
 
 
 def select(
@@ -108,7 +107,7 @@ def select(
     verbose
         Whether to say on standard error what was read as what.
     """
-    check_word("strategy", strategy, [*STRATEGIES, *CENTRALIZED])
+    check_strategy(strategy)
     check_word("objective", objective, OBJECTIVES)
     if seed < 0:
         raise InputError(f"seed must not be negative, not {seed}")

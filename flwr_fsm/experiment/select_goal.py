@@ -5,16 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
 from flwr_fsm.arrays import Floats
-from flwr_fsm.clients import HonestClient
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.data.records import Records
 from flwr_fsm.data.table import Table
-from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.engines import simulate
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import (
     FacilityLocation,
     ItemScores,
@@ -24,7 +20,6 @@ from flwr_fsm.objectives import (
     greedy,
     local_search,
 )
-from flwr_fsm.strategies import STRATEGIES
 
 CENTRALIZED: dict[str, Callable[..., Solution]] = {"pooled": greedy, "pooled-search": local_search}
 HELD_ENTRIES = 1 << 28
@@ -87,6 +82,14 @@ class Goal:
         }
         if strategy in CENTRALIZED:
             return CENTRALIZED[strategy](self.pooled, seed=seed, **limits).selection.tolist(), 0
+
+        from rich.console import Console
+        from rich.progress import Progress
+
+        from flwr_fsm.clients import HonestClient
+        from flwr_fsm.experiment.engines import simulate
+        from flwr_fsm.strategies import STRATEGIES
+
         federated = STRATEGIES[strategy](
             feasible.num_items, seed=seed, weights=self.say * len(self.say), timeout=1e9, **limits
         )
@@ -114,6 +117,14 @@ class Goal:
             return objective.value(chosen)
 
         return np.asarray(np.divide(list(map(value, self.objectives)), self.sizes))
+
+
+def check_strategy(name: str) -> None:
+    """Refuse an unknown name. A centralized one spares the second that Flower takes to import."""
+    if name not in CENTRALIZED:
+        from flwr_fsm.strategies import STRATEGIES
+
+        check_word("strategy", name, [*STRATEGIES, *CENTRALIZED])
 
 
 def item_scores(table: Table, column: str, weight: float) -> ItemScores:
