@@ -99,6 +99,4 @@ def run():
         library, chosen, values = runs[name]
         own = np.array([objective.value(chosen[: size + 1]) for size in range(RANK)])
         gap = np.abs(own / values - 1).max()
-        yield Row(
-            name.capitalize(), f"{gap:.0e}", library, "", f"< {TOLERANCE:.0e}", gap < TOLERANCE
-        )
+        yield Row(name.capitalize(), f"{gap:.1g}", library, "", f"< {TOLERANCE:g}", gap < TOLERANCE)

@@ -1,6 +1,8 @@
 """One round of gradients: 60 clients × 1,000 records, 500 items, on one thread.
 
-The fractional solution has 150 items, and has come 10%, 50% or all of the way to a rank of 10.
+The similarities are uniform random numbers. The fractional solution has 150 items, and has come
+part of the way to a rank of 10. Plain NumPy sums `maximum(similarity - best, 0)` for each of the
+ten sets. Tuned NumPy saves a pass and the temporary array.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """What the benchmarks share: how work is timed, and how a figure is reported.
 
-A benchmark is a module of this folder whose `run()` yields `Row`s. The first line of its docstring
-is its heading. Each runs in a fresh process.
+A benchmark is a module of this folder whose `run()` yields `Row`s. Its docstring gives the heading
+and the method in docs/performance.md. Each runs in a fresh process.
 """
 
 import json

@@ -1,8 +1,13 @@
 """Facility location beside submodlib-py and apricot-select, on one thread.
 
-Each contender runs in a process of its own, first on a tiny input so that imports are not timed.
-The time runs from the arrays to the selection, and memory is the whole process's peak. Quality is
-the gain over a random pick, as a share of the better library's. apricot takes only square problems.
+"Centralized" is `greedy`, and "federated" is `ProportionalGreedy` over 60 clients on the local
+engine. Each contender has a process of its own, and the time runs from the arrays to the selection,
+imports aside. Quality is the gain over a random pick, as a share of the better library's. The
+baseline is the faster library, or for memory the leaner. apricot takes only square problems, and
+from features it is given a kernel computed in NumPy.
+
+Memory is the whole process's peak. From a kernel it stays above half of the libraries': the kernel
+itself is 100 to 120 MB, and Python with NumPy and Numba takes about 130 MB at any size.
 """
 
 import tempfile
@@ -14,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import Row, call_apart, faster, peak_megabytes, rivals_python, threads
-from benchmarks.mixture import draw
+from benchmarks.mixture import FEATURES, draw
 
 CASES = [(60_000, 500, 10), (5_000, 5_000, 100)]
 CLIENTS, QUALITY = 60, 0.98
@@ -125,24 +130,28 @@ def compare(records, items, rank, folder, python):
         return Entry(name.replace("_", ", "), seconds, megabytes, value(selection) - random)
 
     random = np.mean([value(rng.choice(items, rank, replace=False)) for _ in range(50)])
-    theirs = ["submodlib", "submodlib_sampling", *(["apricot"] if records == items else [])]
+    theirs = ["submodlib", *(["apricot"] if records == items else [])]
     targets = {"centralized": 5} | ({"federated": 2} if records != items else {})
     for source in ("a kernel", "features"):
-        rivals = [enter(name, source, python=python) for name in theirs]
+        # From features, submodlib spends nearly all its time before its optimizer starts.
+        names = [*theirs, "submodlib_sampling"] if source == "a kernel" else theirs
+        rivals = [enter(name, source, python=python) for name in names]
         best = max(rival.gain for rival in rivals)
         rivals = [rival for rival in rivals if rival.gain >= QUALITY * best]
         fastest = min(rivals, key=lambda rival: rival.seconds)
         leanest = min(rivals, key=lambda rival: rival.megabytes)
+        given = kernel.nbytes / 1e6 if source == "a kernel" else 4e-6 * FEATURES * (records + items)
         for name, target in targets.items():
             ours = enter(name, source)
             what = f"{records:,} × {items:,}, rank {rank}, from {source}, {name}"
             yield faster(what, ours.seconds, fastest.name, fastest.seconds, target)
             share, quality = ours.megabytes / leanest.megabytes, ours.gain / best
+            added = (ours.megabytes - given) / (leanest.megabytes - given)
             yield Row(
                 "– memory",
                 f"{ours.megabytes:,.0f} MB",
                 f"{leanest.name}: {leanest.megabytes:,.0f} MB",
-                f"{share:.0%}",
+                f"{share:.0%}; less the input, {added:.0%}",
                 "≤ 50%",
                 share <= 0.5,
             )

@@ -1,7 +1,9 @@
 """Cost above the proven optima of OR-Library's p-median instances (Beasley).
 
-pmedian/ in the data folder holds pmed1.txt to pmed10.txt and pmedopt.txt. For ProportionalGreedy
-the demand points are dealt at random to ten clients. Each figure is the mean over three seeds.
+`pmedian/` in the data folder holds `pmed1.txt` to `pmed10.txt` and `pmedopt.txt`. For
+`ProportionalGreedy` the demand points are dealt at random to ten clients. Each figure is the mean
+of three seeds. Ballots give an order and no intensity, which costs most when p is far above the
+number of clients.
 """
 
 import numpy as np

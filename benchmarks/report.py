@@ -25,11 +25,11 @@ class Outcome(NamedTuple):
 def measure(name: str) -> Outcome:
     """Run one benchmark, showing its rows on standard error as they come."""
     rows: list[Row] = []
-    title, problem, crashed = name, "", False
+    about, problem, crashed = name, "", False
     try:
         with redirect_stdout(sys.stderr):
             module = import_module(f"benchmarks.{name}")
-            title = str(module.__doc__).splitlines()[0].rstrip(".")
+            about = str(module.__doc__)
             for row in module.run():
                 rows.append(row)
                 print(" ", _line(row), flush=True)
@@ -39,19 +39,22 @@ def measure(name: str) -> Outcome:
         traceback.print_exc()
         problem, crashed = f"\nFailed: {error!r}\n", True
     missed = any(row.met is not None and not row.met for row in rows)
-    return Outcome(section(name, title, rows) + problem, not problem, crashed or missed)
+    return Outcome(section(name, about, rows) + problem, not problem, crashed or missed)
 
 
-def section(name: str, title: str, rows: list[Row]) -> str:
-    """Return a heading and a table."""
+def section(name: str, about: str, rows: list[Row]) -> str:
+    """Return a heading and a method, both from the docstring `about`, and then a table."""
+    title, _, method = about.partition("\n")
     head = ["| What | Figure | Baseline | Result | Target |", "|---|---|---|---|---|"]
-    return "\n".join([f"### `{name}`: {title}", "", *head, *map(_line, rows), ""])
+    table = "\n".join([*head, *map(_line, rows)])
+    parts = f"### `{name}`: {title.rstrip('.')}", method.strip(), table
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def replace_section(page: str, name: str, text: str) -> str:
-    """Return `page` with this benchmark's heading and table replaced, or else added last."""
-    old = re.search(rf"^### `{name}`.*\n\n(?:\|.*\n)*", page, re.M)
-    return page.replace(old[0], text) if old else page.replace(END, f"{text}\n{END}")
+    """Return `page` with this benchmark's section replaced, or else added last."""
+    old = re.search(rf"^### `{name}`.*?(?=^#|{END})", page, re.M | re.S)
+    return page.replace(old[0], f"{text}\n") if old else page.replace(END, f"{text}\n{END}")
 
 
 def _line(row: Row) -> str:

@@ -31,10 +31,10 @@ def test_a_skipped_or_broken_benchmark_may_not_replace_figures(monkeypatch):
     assert (skipped[1:], broken[1:]) == ((False, False), (False, True))
 
 
-def test_new_figures_replace_only_their_table():
+def test_new_figures_replace_only_their_section():
     old, new, other = (
-        report.section(name, "Title", [harness.Row("Work", figure)])
+        report.section(name, "Title.\n\nMethod.\n", [harness.Row("Work", figure)])
         for name, figure in [("a", "1 s"), ("a", "2 s"), ("b", "3 s")]
     )
-    page = report.replace_section(f"{old}\nMethod.\n\n{report.END}", "b", other)
-    assert report.replace_section(page, "a", new) == f"{new}\nMethod.\n\n{other}\n{report.END}"
+    page = report.replace_section(f"{old}\n## Next\n\n{report.END}", "b", other)
+    assert report.replace_section(page, "a", new) == f"{new}\n## Next\n\n{other}\n{report.END}"
