@@ -1,6 +1,7 @@
 """A round on Ray, taking turns with a no-op round on the same nodes.
 
-There are 60 nodes × 1,000 records, and 500 items. Each figure is the mean of 27 rounds.
+There are 60 nodes × 1,000 records, and 500 items. Each figure is the mean of 27 rounds. The no-op
+round calls `send_and_receive`, which polls more slowly than our strategies do.
 """
 
 import time

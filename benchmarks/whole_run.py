@@ -5,7 +5,7 @@ The paper's size: 60 clients × 1,000 records, 500 items, a rank of 10 and 100 r
 
 import numpy as np
 
-from benchmarks.gradient import CLIENTS, ITEMS, RANK, RECORDS, numpy_gradient, plain
+from benchmarks.gradient import CLIENTS, ITEMS, RANK, RECORDS, numpy_gradient, tuned
 from benchmarks.harness import Row, best_times, duration, faster, peak_megabytes, threads
 from flwr_fsm import FacilityLocation, FedCG, HonestClient, RobustFSM, simulate
 from flwr_fsm.clients import SelectionClient
@@ -21,7 +21,7 @@ class Idle(SelectionClient):
 def numpy_fedcg(matrices):
     rng, x = np.random.default_rng(0), np.zeros(ITEMS)
     for _ in range(ROUNDS):
-        gradients = [numpy_gradient(plain, matrix, x, rng) for matrix in matrices]
+        gradients = [numpy_gradient(tuned, matrix, x, rng) for matrix in matrices]
         ballots = [np.argpartition(-gradient, RANK)[:RANK] for gradient in gradients]
         x += np.bincount(np.concatenate(ballots), minlength=ITEMS) / (CLIENTS * ROUNDS)
     return np.argsort(-x)[:RANK]

@@ -18,7 +18,7 @@ def train(message: Message, context: Context) -> Message:
     """Fit a linear classifier to the chosen items, and to each record under its nearest's label."""
     config: Any = message.content["config"]
     (weights,) = message.content.array_records["arrays"].to_numpy_ndarrays()
-    items = np.reshape(config["features"], (len(config["labels"]), -1))
+    items = np.frombuffer(config["features"], "<f8").reshape(len(config["labels"]), -1)
     records = pd.read_csv(str(context.node_config["fsm-data"]))[config["columns"]].to_numpy(float)
 
     inputs = np.vstack([items, records])

@@ -29,7 +29,10 @@ def main(grid: Grid, context: Context) -> None:
         right = (features @ arrays.to_numpy_ndarrays()[0]).argmax(axis=1) == labels
         return MetricRecord({"accuracy": float(np.delete(right, chosen).mean())})
 
-    examples = {"features": features[chosen].ravel().tolist(), "labels": labels[chosen].tolist()}
+    examples = {
+        "features": features[chosen].astype("<f8").tobytes(),
+        "labels": labels[chosen].tolist(),
+    }
     FedAvg(fraction_evaluate=0).start(
         grid,
         ArrayRecord([np.zeros((len(columns), len(classes)))]),

@@ -1,6 +1,7 @@
 """The Flower `Strategy` that runs any selection protocol."""
 
 import dataclasses
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Unpack
@@ -147,6 +148,8 @@ class SelectionStrategy(Strategy):
             options = dataclasses.replace(options, timeout=timeout)
         if order:
             options = options.for_simulation(len(order))
+        if options.output is not None:
+            _check_writable(Path(options.output).expanduser())
         self._link = None
         self.run = Run(self.protocol, options, self.listeners)
         return self.run
@@ -204,3 +207,12 @@ class SelectionStrategy(Strategy):
             "%s: %s of %s items, in at most %s rounds",
             *(type(self).__name__, feasible.rank, feasible.num_items, self.max_rounds),
         )
+
+
+def _check_writable(path: Path) -> None:
+    """Fail now, and not after the last round."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"the result cannot be written to {path}: {error.strerror}") from error

@@ -65,7 +65,7 @@ class Checkpoint:
             roster.voters = [Member(**site) for site in saved["voters"]]
             roster.outsiders = {site["node"]: Member(**site) for site in saved["outsiders"]}
             history[:] = [Round(**entry) for entry in saved["history"]]
-        except InputError:
+        except (InputError, PermissionError):
             raise
         except Exception as error:  # A damaged archive fails in zipfile, zlib, NumPy or JSON.
             raise InputError(f"{self.path} is not a flwr-fsm checkpoint, or is damaged") from error

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
-from flwr.superlink.grid import HttpGrid
+from flwr.superlink.grid import HttpGrid, InMemoryGrid
 
 from flwr_fsm import wire
 
@@ -19,6 +19,9 @@ SILENCE = wire.Failure("timeout", "no reply before the deadline")
 NO_REPLY = wire.Failure("error", "no reply")
 MAX_THREADS = 1024
 """The most sites that are waited for at once, where each needs a thread."""
+
+_PAUSES: dict[type[Grid], float] = {HttpGrid: 0.3, InMemoryGrid: 0.03}
+"""Seconds between looks for replies. Flower's own, 3 and 0.1, waste up to half of a round."""
 
 _HEADING = attrgetter("metadata")
 
@@ -116,8 +119,8 @@ class GridLink(Link):
     def _send_batch(self, messages: list[Message]) -> list[Message] | None:
         """Return the replies, or None if Flower failed to deserialize one."""
         try:
-            if isinstance(self.grid, HttpGrid) and not self._one_by_one:
-                replies = _poll(self.grid, messages, self.timeout)
+            if (pause := _PAUSES.get(type(self.grid))) and not self._one_by_one:
+                replies = _poll(self.grid, messages, self.timeout, pause)
             else:
                 replies = list(self.grid.send_and_receive(messages, timeout=self.timeout))
         except Exception as error:
@@ -135,12 +138,12 @@ class GridLink(Link):
         ]
 
 
-def _poll(grid: Grid, messages: list[Message], timeout: float) -> list[Message]:
-    """Do as a SuperLink's `send_and_receive`, which looks for replies only every three seconds."""
+def _poll(grid: Grid, messages: list[Message], timeout: float, pause: float) -> list[Message]:
+    """Do as `send_and_receive`, looking often at first and ten times more rarely at length."""
     waiting, start = set(filter(None, grid.push_messages(messages))), time.monotonic()
     replies: list[Message] = []
     while waiting and (waited := time.monotonic() - start) < timeout:
-        time.sleep(min(max(waited / 20, 0.3), 3, timeout - waited))
+        time.sleep(min(max(waited / 20, pause), 10 * pause, timeout - waited))
         replies += grid.pull_messages(waiting)
         waiting -= {reply.metadata.reply_to_message_id for reply in replies}
     return replies

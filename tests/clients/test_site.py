@@ -234,6 +234,7 @@ def test_a_catalogue_too_large_to_send_is_refused_by_the_server(sites, monkeypat
         ("must be a Catalogue", {"catalogue": "catalogue.csv"}),
         ("not both", {"fingerprint": "a"}),
         ("is a folder", {"output": "."}),
+        ("cannot be written", {"output": f"{__file__}/result.json"}),
     ],
 )
 def test_bad_server_settings_are_refused_before_the_run(sites, message, options):

@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 from flwr.app import Error, Message, RecordDict
 from flwr.server import ServerAppComponents, ServerConfig
-from flwr.superlink.grid import HttpGrid
 
 from flwr_fsm import HonestClient, simulate
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
-from flwr_fsm.strategies.links import Call, GridLink
+from flwr_fsm.strategies import links
 from tests.federation import (
     FAMILIES,
     NUM_ITEMS,
@@ -110,17 +109,18 @@ def test_a_site_that_hangs_is_asked_ever_more_rarely_and_may_return():
     assert (result.sites[0].valid, result.sites[0].missing) == (3, 15)
 
 
-def test_a_superlink_is_polled_until_all_have_replied_or_the_deadline():
-    class Slow(LocalGrid, HttpGrid):
+def test_flowers_grids_are_polled_until_all_have_replied_or_the_deadline(monkeypatch):
+    class Slow(LocalGrid):
         """Site 1 replies at the second look, and site 2 never."""
 
         def pull_messages(self, message_ids):
             looks.append(set(message_ids))
             return super().pull_messages(looks[-1] & {"0", "1"} if looks[1:] else {"0"})
 
+    monkeypatch.setitem(links._PAUSES, Slow, 0.001)
     looks, grid = [], Slow(lambda message, context: Message(RecordDict(), reply_to=message), 3)
     nodes = grid.get_node_ids()
-    answers = GridLink(grid, 1.5).exchange(Call(1, (), {node: {} for node in nodes}))
+    answers = links.GridLink(grid, 0.5).exchange(links.Call(1, (), {node: {} for node in nodes}))
     assert [answers[node].kind for node in nodes] == ["invalid", "invalid", "timeout"]
     assert looks[:2] == [{"0", "1", "2"}, {"1", "2"}]
 

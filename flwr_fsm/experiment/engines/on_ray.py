@@ -20,6 +20,8 @@ from flwr_fsm.experiment.engines.partitions import WHICH_PARTITION, nodes_in_ord
 from flwr_fsm.experiment.engines.switches import offline, ray_home
 
 _T = TypeVar("_T")
+_HUSH = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0", "FLWR_LOG_LEVEL": "ERROR"}
+"""Turns off a tip from Ray, and the warning with which each of Flower's actors ends."""
 
 
 def run_on_ray(main: Callable[[Grid, list[int]], _T], client_app: App, num_nodes: int) -> _T:
@@ -59,7 +61,7 @@ def ray_session() -> Iterator[Any]:
             usual = {name: os.environ[name] for name in private if name in os.environ}
             if os.environ["RAY_USAGE_STATS_ENABLED"] != "0":
                 private = {}
-            with patch.dict(os.environ, path | private):
+            with patch.dict(os.environ, {**_HUSH, **os.environ, **path, **private}):
                 ray.init(
                     address=os.environ.get("RAY_ADDRESS", "local"),
                     include_dashboard=False,
