@@ -9,7 +9,7 @@ what it would have said had the run gone otherwise.
 import typing
 from collections.abc import Callable, Collection
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -114,7 +114,7 @@ class _Replay:
     """Runs a protocol from its start on some of the ballots of a finished run."""
 
     def __init__(self, protocol: Protocol, rounds: list[tuple[Ballots, Floats]]) -> None:
-        self._fresh = lambda: deepcopy(protocol, {id(protocol.feasible): protocol.feasible})
+        self._fresh = partial(_copy, protocol)
         self._rounds = rounds
         self._asked: list[RankRequest | None] = []
         real = self._fresh()
@@ -152,6 +152,10 @@ class _Replay:
         ]
         items = np.concatenate([self._rounds[other][0][voter] for *_, other in sorted(cast)])
         return np.asarray(items[np.sort(np.unique(items, return_index=True)[1])])
+
+
+def _copy(protocol: Protocol) -> Protocol:
+    return deepcopy(protocol, {id(protocol.feasible): protocol.feasible})
 
 
 def _differs(request: Request, asked: RankRequest) -> TypeGuard[RankRequest]:

@@ -62,3 +62,11 @@ def test_refusals():
     simulate(strategy, sites())
     with pytest.raises(InputError, match="has 5 items"):
         recorder.value(FacilityLocation(np.eye(5)))
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_an_outvoted_site_alone_gets_its_own_choice(name):
+    recorder = BallotRecorder(strategy := STRATEGIES[name]())
+    simulate(strategy, sites())
+    assert sorted(recorder.recount([3])) == [20, 21, 22]
+    assert sorted(recorder.recount([0])) == [0, 1, 2]

@@ -39,8 +39,9 @@ def draw(study: Study, outcomes: list[Outcome]) -> Figure:
     for axes in panels[count:]:
         axes.remove()
     if len(handles) > 1:
+        across = len(handles) if len(handles) <= 4 else 3
         figure.legend(
-            handles=list(handles.values()), loc="outside lower center", ncols=3, frameon=False
+            handles=list(handles.values()), loc="outside lower center", ncols=across, frameon=False
         )
     figure.suptitle(study.title)
     return figure
@@ -69,9 +70,8 @@ def _values(axes: Axes, outcomes: list[Outcome], colours: Colours) -> None:
     for role in set(roles) - {ORDINARY}:
         own = np.flatnonzero(np.array(roles) == role)
         axes.axvspan(own[0] - 0.47, own[-1] + 0.47, color="#f1f1f1", zorder=0)
-        axes.text(
-            own.mean(), 0.99, role, transform=axes.get_xaxis_transform(), ha="center", va="top"
-        )
+        label, top = role.replace(" ", "\n"), axes.get_xaxis_transform()
+        axes.text(own.mean(), 0.99, label, transform=top, ha="center", va="top")
     axes.axhline(0, color="#7f7f7f", linewidth=0.8)
     axes.margins(y=0.14)
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
@@ -95,6 +95,8 @@ def _spectrum(axes: Axes, outcomes: list[Outcome], colours: Colours) -> None:
     index = np.arange(1, len(middle) + 1)
     axes.semilogy(index, middle, "o-", markersize=2.5, color=COLOURS[0])
     axes.fill_between(index, low, high, color=COLOURS[0], alpha=0.14, linewidth=0)
+    axes.yaxis.set_major_formatter("{x:.0e}")
+    axes.yaxis.set_minor_formatter("")
     axes.set(xlabel="k", ylabel="σ(k) / σ(1): median and range")
 
 

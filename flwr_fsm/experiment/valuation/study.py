@@ -19,7 +19,8 @@ from flwr_fsm.experiment.valuation.vertical import Vertical
 
 FORMAT = 1
 MAX_SEEDS = 10_000
-FIGURES = ("values", "twins", "spectrum", "accuracy")
+FIGURES = {"values": "", "twins": "twins", "spectrum": "spectrum", "accuracy": "truth"}
+"""Each figure, with the setting that it needs."""
 KINDS: dict[str, tuple[type[Setup], str]] = {
     "training": (Training, "predicted"),
     "vertical": (Vertical, "low-rank"),
@@ -141,10 +142,6 @@ def _case(name: str, kind: str, table: dict[str, Any]) -> Case:
 
 
 def _check_figure(figure: str, setup: Setup) -> None:
-    truth = getattr(setup, "truth", False)
-    if figure == "twins" and not getattr(setup, "twins", isinstance(setup, Vertical)):
-        raise InputError("the twins figure needs twins = true")
-    if figure == "accuracy" and not truth:
-        raise InputError("the accuracy figure needs truth = true")
-    if figure == "spectrum" and not (isinstance(setup, Training) and truth and setup.clients <= 10):
-        raise InputError("the spectrum needs a training run of at most 10 clients, with its truth")
+    needed = FIGURES[figure]
+    if needed and not getattr(setup, needed, False):
+        raise InputError(f"the {figure} figure needs {needed} = true")

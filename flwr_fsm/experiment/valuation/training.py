@@ -46,6 +46,7 @@ class Training(Setup):
     learning_rate: float = 0.1
     game: GameName = "additive"
     truth: bool = True
+    spectrum: bool = False
 
     LIMITS: ClassVar = {
         "clients": (2, 500),
@@ -64,6 +65,8 @@ class Training(Setup):
             raise InputError(f"per_round is {self.per_round}, but there are {self.clients} clients")
         if 2 * self.twins + self.flipped + self.free_riders > self.clients:
             raise InputError("there are more twins, flipped clients and free riders than clients")
+        if self.spectrum and (self.clients > 12 or not self.truth):
+            raise InputError("spectrum takes at most 12 clients, and needs truth = true")
         if self.graded_noise and (self.twins or self.clients > 20):
             raise InputError("graded_noise takes at most 20 clients, and no twins")
 
@@ -84,7 +87,7 @@ class Training(Setup):
             valuations[TRUTH] = value_history(
                 full, loss, "fedsv", game=self.game, budget=budget, seed=seed + 1
             )
-            if self.clients <= 10:
+            if self.spectrum:
                 game, coalitions = Game(loss, full.layout, self.game), all_coalitions(self.clients)
                 rows = [
                     game.utility(r.model, r.clients, r.updates)(coalitions) for r in full.rounds

@@ -41,6 +41,8 @@ class Trial:
             found["error"] = np.linalg.norm(values - truth) / np.linalg.norm(truth)
             if np.nansum(valuation.stderr):
                 found["within 2 s.e."] = np.mean(np.abs(values - truth) <= 2 * valuation.stderr)
+        if estimator == TRUTH and self.spectrum is not None:
+            found["rank at 1%"] = np.count_nonzero(self.spectrum > 0.01 * self.spectrum[0])
         if "twin" in self.roles:
             found["twins' d"] = difference = relative_difference(*values[roles == "twin"])
             found["P(d > 0.5)"] = difference > 0.5
