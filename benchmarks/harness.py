@@ -91,13 +91,14 @@ def command_time(*command: object, repeats: int = 3) -> float:
 
 
 def call_apart(function: Callable[..., Any], *args: Any, python: str = sys.executable) -> Any:
-    """Call a benchmark's function in a fresh interpreter. Arguments and result travel as JSON."""
+    """Call a function in a fresh interpreter, on one thread. Arguments and result go as JSON."""
     code = (
         f"import json, sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r}); "
         f"from {function.__module__} import {function.__name__} as function; "
         "print('\\n' + json.dumps(function(*json.loads(sys.argv[1]))))"
     )
-    return json.loads(output_of(python, "-c", code, json.dumps(args)).splitlines()[-1])
+    with threads(1), patch.dict(os.environ, NUMBA_NUM_THREADS="1"):
+        return json.loads(output_of(python, "-c", code, json.dumps(args)).splitlines()[-1])
 
 
 def rivals_python() -> str:

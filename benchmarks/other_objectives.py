@@ -1,7 +1,7 @@
 """Greedy on the other objectives beside submodlib or apricot, on one thread.
 
-Rank 100, on random inputs. Each library gets its input in its own form, outside the timing. apricot
-compiles its kernels again for every fit, and that time counts.
+Rank 100, on random inputs. Each library gets its input in its own form, outside the timing. Any
+compiling that apricot does within a fit counts.
 """
 
 import warnings
