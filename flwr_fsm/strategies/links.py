@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
-from flwr.superlink.grid import HttpGrid, InMemoryGrid
 
 from flwr_fsm import wire
 
@@ -20,8 +19,11 @@ NO_REPLY = wire.Failure("error", "no reply")
 MAX_THREADS = 1024
 """The most sites that are waited for at once, where each needs a thread."""
 
-_PAUSES: dict[type[Grid], float] = {HttpGrid: 0.3, InMemoryGrid: 0.03}
-"""Seconds between looks for replies. Flower's own, 3 and 0.1, waste up to half of a round."""
+_PAUSES = {"HttpGrid": 0.3, "InMemoryGrid": 0.03}
+"""Seconds between looks for replies. Flower's own, 3 and 0.1, waste up to half of a round.
+
+Its grids go by name here, because importing them takes 50 MB.
+"""
 
 _HEADING = attrgetter("metadata")
 
@@ -119,7 +121,7 @@ class GridLink(Link):
     def _send_batch(self, messages: list[Message]) -> list[Message] | None:
         """Return the replies, or None if Flower failed to deserialize one."""
         try:
-            if (pause := _PAUSES.get(type(self.grid))) and not self._one_by_one:
+            if (pause := _PAUSES.get(type(self.grid).__name__)) and not self._one_by_one:
                 replies = _poll(self.grid, messages, self.timeout, pause)
             else:
                 replies = list(self.grid.send_and_receive(messages, timeout=self.timeout))
