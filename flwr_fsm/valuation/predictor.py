@@ -18,6 +18,7 @@ from flwr_fsm.valuation.covariance import Covariance
 from flwr_fsm.valuation.history import History
 
 _POOLING = 16
+_MAX_UNEXPLAINED = 0.25
 _CLIENTS_TO_FIT = 32
 _UPDATES_TO_FIT = 160
 _UPDATES_PER_WINDOW = 1500
@@ -51,8 +52,7 @@ class Predictor:
         gram = _gram(firsts)
         lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         self._cosines = gram / lengths / lengths[:, None]
-        if directions is not None:
-            self._mixes = self._regress_on(directions)
+        self._mixes = None if directions is None else self._regress_on(directions)
         self._covariance = self._fit_covariance()
         self._window_of = np.searchsorted(self._when, np.arange(len(history.rounds)))
         self._window_of //= _UPDATES_PER_WINDOW
@@ -70,7 +70,7 @@ class Predictor:
         variances = self._covariance.variance - np.einsum("cu,cu->c", weights, weights)
         weights *= self._scales[who, None]
         np.matmul(weights, whitened, out=out)
-        if self._directions is not None:
+        if self._directions is not None and self._mixes is not None:
             mixes = self._mixes[who].astype(out.dtype)
             for columns in _blocks(len(who), out.shape[1]):
                 out[:, columns] += mixes @ self._directions[time, :, columns]
@@ -113,13 +113,17 @@ class Predictor:
             lengths[moving] /= np.sort(lengths[moving])[moving.sum() // 2]
         return np.bincount(self._who, lengths) / np.bincount(self._who)
 
-    def _regress_on(self, directions: Floats) -> Floats:
-        """Return each client's mix of the directions, and keep only what it leaves unexplained."""
+    def _regress_on(self, directions: Floats) -> Floats | None:
+        """Return each client's mix of the directions, and keep only what it leaves unexplained.
+
+        After long local training updates are unlike gradients, which then mislead: return None.
+        """
         grams = np.zeros((len(self._place), directions.shape[1], directions.shape[1]))
         moments = np.zeros(grams.shape[:2])
         residuals = self._history.allocate(len(self._updates))
         for residual, update in zip(residuals, self._updates, strict=True):
             residual[:] = update
+        total = np.vdot(residuals, residuals)
         starts = np.searchsorted(self._when, np.arange(len(directions) + 1))
         rounds = [slice(*ends) for ends in pairwise(starts)]
         for rows, own in zip(rounds, directions, strict=True):
@@ -133,6 +137,8 @@ class Predictor:
         mixes *= self._scales[:, None]
         for rows, own in zip(rounds, directions, strict=True):
             residuals[rows] -= mixes[self._who[rows]].astype(own.dtype) @ own
+        if np.vdot(residuals, residuals) > _MAX_UNEXPLAINED * total:
+            return None
         self._updates = list(residuals)
         return np.asarray(mixes)
 

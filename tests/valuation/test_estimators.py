@@ -134,6 +134,13 @@ def test_a_users_gradients_improve_the_prediction():
     assert error(helped, truth) < error(value_history(seen, Loss(cross_entropy)), truth) < 0.2
 
 
+def test_gradients_that_explain_little_are_ignored():
+    seen, _ = train(n=4)
+    junk = [seen.layout.unflatten(row) for row in np.eye(seen.layout.size)[:2]]
+    misled = value_history(seen, Loss(cross_entropy, gradients_fn=lambda model: junk))
+    assert error(misled, value_history(seen, Loss(cross_entropy))) == 0
+
+
 def test_long_runs_are_predicted_in_windows(monkeypatch):
     seen, _ = train(rounds=20)
     whole = value_history(seen, LOSS)
