@@ -55,12 +55,21 @@ def honest_ballot(objective: Objective, request: Request, rng: np.random.Generat
 def merits(objective: Objective, request: ItemRequest, rng: np.random.Generator) -> Floats:
     """Return the score by which an honest site orders the items: −inf for those it would omit."""
     if isinstance(request, RankRequest):
-        gains = np.asarray(objective.gains(request.selection.tolist()))
+        gains = _gains(objective, request)
         worth = gains if request.costs is None else gains / request.costs
         return np.where(gains > 0, worth, -np.inf)
     track = _favourite(objective, request.leaders, rng)[0] if len(request.tracks) > 1 else 0
     x = request.tracks[track]
     return objective.exact_gradient(x) if request.exact else objective.gradient(x, rng)
+
+
+def _gains(objective: Objective, request: RankRequest) -> Floats:
+    selection = request.selection.tolist()
+    if not request.is_review:
+        return np.asarray(objective.gains(selection))
+    gains, finalists = np.zeros(objective.num_items), np.flatnonzero(request.candidates)
+    gains[finalists] = objective.gains_of(selection, finalists)
+    return gains
 
 
 def _favourite(objective: Objective, options: tuple[Items, ...], rng: np.random.Generator) -> Items:

@@ -1,0 +1,52 @@
+"""How many contests an election holds, and how large each is. All is fixed before the run."""
+
+import math
+
+from flwr_fsm.constraints import FeasibleSets
+
+SHORTLIST = 10
+REOPENINGS = 5
+
+PACE = 20
+"""A contest fills one more seat for every this many filled: later seats overlap less."""
+
+ROUND_BUDGET = 100
+"""No seat is reopened if that could take the run past this many rounds."""
+
+JURY = 1000
+"""Under partial participation, a question stays open until this many, or all, were asked."""
+
+
+class Schedule:
+    """The plan of an election for the seats that `feasible` leaves open."""
+
+    def __init__(self, feasible: FeasibleSets, fraction: float) -> None:
+        self.fraction = fraction
+        self.seats = feasible.rank - len(feasible.include)
+        filled = filling = largest = 0
+        while filled < self.seats:
+            largest = 1 + filled // PACE
+            filled, filling = filled + largest, filling + 1
+        rounds_each = 2 * math.ceil(1 / fraction - 1e-9)
+        # Under a budget, sites rank by gain per price, which cannot tell whether a swap pays.
+        swappable = self.seats > 1 and feasible.costs is None
+        spare = max(0, ROUND_BUDGET // rounds_each - filling)
+        self.reopenings = min(REOPENINGS, self.seats, spare) if swappable else 0
+        self.contests = filling + self.reopenings
+        self.max_rounds = self.contests * rounds_each
+        length = max(min(feasible.rank, 30), self.shortlist_size(largest))
+        self.ballot_length = min(length, feasible.num_items)
+
+    def stake(self, filled: int) -> int:
+        """Return how many seats the next contest fills."""
+        return min(self.seats - filled, 1 + filled // PACE)
+
+    def shortlist_size(self, stake: int) -> int:
+        return max(SHORTLIST, 3 * stake)
+
+    def sample_size(self, voters: int) -> int:
+        return max(1, math.ceil(self.fraction * voters - 1e-9))
+
+    def turns(self, voters: int) -> int:
+        """Return for how many rounds each question stays open."""
+        return max(1, math.ceil(min(voters, JURY) / self.sample_size(voters)))
