@@ -88,9 +88,11 @@ class BallotRecorder:
 
         budget = max(1024, 20 * len(heard)) if budget is None else budget
         found = shapley_values(utility, len(heard), budget=budget, seed=rng)
-        sites = [*result.sites, *result.refused]
+        voters = [site.node for site in result.sites]
+        sites = sorted([*result.sites, *result.refused], key=lambda site: site.node)
+        places = np.searchsorted([site.node for site in sites], [voters[voter] for voter in heard])
         values, stderr = np.full((2, len(sites)), np.nan)
-        values[heard], stderr[heard] = found.values, found.stderr
+        values[places], stderr[places] = found.values, found.stderr
         return Valuation(
             [site.node for site in sites],
             values,

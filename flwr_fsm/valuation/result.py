@@ -14,7 +14,7 @@ class Valuation:
     """What each client was worth. ``valuation[client]`` is its value, or None if it has none."""
 
     clients: Sequence[int]
-    """Node ids, or under `simulate` the clients' positions. The arrays follow this order."""
+    """Node ids, or under `simulate` the clients' positions, sorted. The arrays follow them."""
     values: Floats
     """NaN for a client that is unvalued."""
     stderr: Floats

@@ -54,6 +54,12 @@ def test_every_study_runs(path, tmp_path):
     assert (tmp_path / f"{path.stem}.png").stat().st_size > 5000
 
 
+def test_attackers_are_the_ones_who_get_the_attackers_values():
+    options = "--strategy", "fedcg", "--clients", 5, "--attackers", 2, "--rounds", 3
+    values = pd.DataFrame(json.loads(value("--json", *options))["values"])
+    assert values.sort_values("value")["role"].tolist() == 2 * ["attacker"] + 3 * ["ordinary"]
+
+
 def test_the_truth_holds_the_updates_that_were_really_sent():
     federation = Federation(Training(twins=True, rounds=3), digits(), seed=0)
     seen = federation.train()
