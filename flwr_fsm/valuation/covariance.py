@@ -41,7 +41,7 @@ class Covariance:
 
     def at(self, clients: Items, time: int, who: Items, when: Items) -> Floats:
         """Return the covariance of `clients` in round `time` with the updates `who`, `when`."""
-        pairs = self._clients[:, who]
+        pairs = self._clients.take(who, axis=1)
         return np.asarray(np.einsum("kuc,ku->uc", pairs, self._rounds[:, time, when]).T[clients])
 
 

@@ -12,6 +12,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg import get_blas_funcs
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.valuation.covariance import Covariance
@@ -66,9 +67,10 @@ class Predictor:
         who = np.array([self._place[client] for client in clients], dtype=int)
         used, whitener, whitened = self._window(int(self._window_of[time]))
         covariances = self._covariance.at(who, time, self._who[used], self._when[used])
-        weights = covariances.astype(out.dtype) @ whitener.T
+        (triangular_product,) = get_blas_funcs(["trmm"], [whitener])
+        weights = triangular_product(1, whitener, covariances.astype(out.dtype).T, lower=True).T
         variances = self._covariance.variance - np.einsum("cu,cu->c", weights, weights)
-        weights *= self._scales[who, None]
+        weights *= self._scales[who, None].astype(out.dtype)
         np.matmul(weights, whitened, out=out)
         if self._directions is not None and self._mixes is not None:
             mixes = self._mixes[who].astype(out.dtype)
@@ -101,7 +103,7 @@ class Predictor:
         for place, row in enumerate(rows):
             whitened[place] = self._updates[row] / float(self._scales[self._who[row]])
         whitener = self._covariance.whitener(self._who[rows], self._when[rows])
-        whitener = whitener.astype(whitened.dtype)
+        whitener = whitener.astype(whitened.dtype, order="F")
         for columns in _blocks(*whitened.shape):
             whitened[:, columns] = whitener @ whitened[:, columns]
         return rows, whitener, whitened

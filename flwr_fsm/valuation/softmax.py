@@ -20,12 +20,12 @@ _TAYLOR = tuple(np.cumprod([1, *(np.log(2) / np.arange(1, 7))]).astype(np.float3
 
 
 def cross_entropies(logits: Floats, labels: Items) -> Losses:
-    """Return the mean loss of ``logits[0] + mix @ logits[1:]``, each classes × records."""
+    """Return the mean loss of ``logits[0] + mix @ logits[1:]``, float32 classes × records."""
     # Measured from the true class, and in bits, a record's loss is log(1 + Σ 2^other logits).
-    true = (slice(None), labels, np.arange(len(labels)))
-    bits = np.subtract(logits[:, :-1], logits[true][:, None], dtype=np.float32)
-    others = np.flatnonzero(labels < bits.shape[1])
-    bits[:, labels[others], others] = (logits[:, -1] - logits[true])[:, others]
+    flat, records = logits.reshape(len(logits), -1), np.arange(len(labels))
+    others = np.arange(logits.shape[1] - 1)[:, None]
+    bits = flat.take((others + (others >= labels)) * len(labels) + records, axis=1)
+    bits -= flat.take(labels * len(labels) + records, axis=1)[:, None]
     bits *= np.float32(1 / np.log(2))
     start, moves, finite = bits[0], bits[1:], np.isfinite(bits.sum())
 
