@@ -67,7 +67,7 @@ class Predictor:
         who = np.array([self._place[client] for client in clients], dtype=int)
         used, whitener, whitened = self._window(int(self._window_of[time]))
         covariances = self._covariance.at(who, time, self._who[used], self._when[used])
-        (triangular_product,) = get_blas_funcs(["trmm"], [whitener])
+        triangular_product = get_blas_funcs("trmm", [whitener])
         weights = triangular_product(1, whitener, covariances.astype(out.dtype).T, lower=True).T
         variances = self._covariance.variance - np.einsum("cu,cu->c", weights, weights)
         weights *= self._scales[who, None].astype(out.dtype)
