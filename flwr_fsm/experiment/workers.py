@@ -70,7 +70,7 @@ def run_on_ray(
             try:
                 outcome = ray.get(done)
             except ray.exceptions.RayError as error:
-                outcome = _message(error)
+                outcome = " ".join(f"{type(error).__name__}: {error}".split())
             yield running.pop(done), outcome
 
 

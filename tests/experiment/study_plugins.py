@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,10 @@ def located(coalition):
     if coalition.seed == 0:
         os._exit(1)
     Path(os.environ["NODES"], ray.get_runtime_context().get_node_id()).touch()
+    for _ in range(1200):  # Hold this node's only CPU, so that the next cell needs the other.
+        if len(list(Path(os.environ["NODES"]).iterdir())) > 1:
+            break
+        time.sleep(0.1)
     return FirstItems.members(coalition)
 
 
