@@ -26,6 +26,7 @@ STYLE: dict[Any, Any] = {
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#7f7f7f")
 FLOOR = -0.5
 """An axis of quality stops here: one ruinous attack would otherwise flatten every other line."""
+MARGIN = 0.12
 DASHES = ("-", "--", ":", "-.")
 SHARES = {"malicious": "malicious", "fraction": "participation", "dropout": "dropout"}
 MEASURE_LABELS = {
@@ -101,27 +102,27 @@ def _limit_to_results(figure: Figure, final: pd.DataFrame, measure: str) -> None
     """Frame the final means, and not the early rounds: a half-filled selection scores very low."""
     low, high = np.nanmin([0, *final[measure]]), np.nanmax([1, *final[measure]])
     low = max(low, FLOOR)
-    margin = 0.12 * (high - low)
+    margin = MARGIN * (high - low)
     figure.axes[0].set_ylim(low - margin, high + margin)
 
 
 def _mark_below_floor(axes: Axes, xs: Iterable[Any], ys: Iterable[float], colour: str) -> None:
-    """Write each value that is too low to be drawn at the bottom, above those already there."""
-    for x, y in zip(xs, ys, strict=True):
-        if y < FLOOR:
-            above = sum(text.get_gid() == str(x) for text in axes.texts)
-            axes.annotate(
-                f"{with_interval(y, np.nan, 1)}▼",
-                (x, 0),
-                xycoords=("data", "axes fraction"),
-                xytext=(5, 2 + 9 * above),
-                textcoords="offset points",
-                ha="right",
-                color=colour,
-                fontsize="small",
-                gid=str(x),
-                in_layout=False,
-            )
+    """Point to a line's values that lie under the axis, in a row of their own. Write the last."""
+    hidden = [(x, y) for x, y in zip(xs, ys, strict=True) if y < FLOOR - MARGIN * (1 - FLOOR)]
+    row = len({text.get_gid() for text in axes.texts})
+    for x, y in hidden:
+        axes.annotate(
+            f"{with_interval(y, np.nan, 1)}▼" if x == hidden[-1][0] else "▼",
+            (x, 0),
+            xycoords=("data", "axes fraction"),
+            xytext=(3, 2 + 9 * row),
+            textcoords="offset points",
+            ha="right",
+            color=colour,
+            fontsize="small",
+            gid=f"row-{row}",
+            in_layout=False,
+        )
 
 
 def _heatmap(plot: Plot, grid: Grid, table: pd.DataFrame) -> Figure:
