@@ -39,7 +39,9 @@ def command(
         summary, heading = results.summary(each), each.name
         if len(summary) > MAX_PRINTED_ROWS:
             summary, heading = worst_attacks(summary), f"{each.name}: the worst attacks"
-        if 0 < len(summary) <= MAX_PRINTED_ROWS:
+        if len(summary) > MAX_PRINTED_ROWS:
+            typer.echo(f"\n{each.name}: too long to print; see {out / 'summary.csv'}")
+        elif len(summary):
             table = readable(summary, each).to_string(index=False)
             typer.echo(f"\n{heading}\n{table.replace('−', '-')}")  # Not every console has a minus.
     typer.echo(f"\nReport: {out / 'report.html'}")
