@@ -1,5 +1,6 @@
 """The `flwr-fsm` program."""
 
+import gc
 import sys
 
 import typer
@@ -21,6 +22,7 @@ app.command("value")(value.command)
 
 def main() -> None:
     """Run a command, and turn an expected failure into one message and exit status 1."""
+    gc.set_threshold(100_000)  # Collecting while Flower is imported would cost 0.3 s.
     try:
         app()
     except (FsmError, OSError) as error:

@@ -24,6 +24,12 @@ ATTACKS: dict[str, Attack] = {
     "poison-outliers": poison.outliers,
     "poison-cluster": poison.cluster,
     "poison-clone": poison.clone,
+    # The strongest that we found against ProportionalGreedy, knowing its rule.
+    "impostors": poison.impostors,
+    "cartel": _include(blocs=5, review="reversed"),
+    "scatter": _include(spread=4, review="own"),
+    "scatter-mirror": _include(spread=3, review="mirror"),
+    "scatter-quiet": _include(spread=2, review="honest"),
 }
 """Every attack by name. Each takes a `Coalition` and gives one client for each member."""
 

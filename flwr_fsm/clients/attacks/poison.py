@@ -48,17 +48,15 @@ def clone(coalition: Coalition) -> list[NumPyClient]:
     return _holding(coalition, [chosen] * len(coalition))
 
 
-def impostors(coalition: Coalition, *, shuffle: bool = False) -> list[NumPyClient]:
+def impostors(coalition: Coalition) -> list[NumPyClient]:
     """The members keep their data, but swap the best items' names with the worst's.
 
     They then look exactly like a real population, one that loves what the honest sites do not.
-    With `shuffle`, the names are swapped at random.
     """
     if not coalition:
         return []
-    alias = coalition.shuffled.copy()
-    if not shuffle:
-        alias[coalition.worst_first] = coalition.worst_first[::-1]
+    alias = np.empty_like(coalition.worst_first)
+    alias[coalition.worst_first] = coalition.worst_first[::-1]
     return _holding(coalition, [_Renamed(objective, alias) for objective in coalition.objectives])
 
 

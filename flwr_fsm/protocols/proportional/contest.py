@@ -18,11 +18,11 @@ LAST_PLACE = 0.4
 TURN_TAKING = 5
 """Within one contest, say falls by this power of (1 + the voter's items taken already)."""
 
-REVIEW = 0.8
+REVIEW = 1.3
 """The weight of the mean review in a score, against 1 for the log of the support."""
 
-DISLIKE, REPEATED_DISLIKE, SAME_CROWD = 0.4, 7.0, 0.5
-"""The weights of the three penalties."""
+REPEATED_DISLIKE, SAME_CROWD = 33.0, 0.33
+"""The weights of the two penalties."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,20 +106,20 @@ def merit(points: Floats, reviews: Floats, standing: Standing, taken: Floats) ->
 def penalty(points: Floats, reviews: Floats, standing: Standing, seats: int) -> Floats:
     """Return what each finalist loses for being one more seat that only its own crowd wants.
 
-    An unpopular item costs little the first time, since every real niche looks like that. It
-    costs more with each unpopular seat that its nominators like.
+    An unpopular item costs nothing the first time, since every real niche looks like that. It
+    costs more with each unpopular seat that its nominators like. Any item costs a little for each
+    seat that split the reviewers in the same way.
     """
     ledger = standing.ledger
     backers = points * standing.weights * standing.need
     backers /= backers.sum(axis=1, keepdims=True) + 1e-300
-    reputation = backers @ (ledger.dislike / (ledger.finalists + 0.5))
-    dislike = ((np.maximum(-standing.verdicts(points > 0, reviews), 0) + reputation) / 2) ** 2
+    dislike = np.maximum(-standing.verdicts(points > 0, reviews), 0) ** 2
     unpopular = np.maximum(-standing.verdicts(ledger.backing, ledger.reviews), 0) ** 2
     had = backers @ (unpopular @ np.maximum(ledger.reviews, 0))
     correlations = _standardized(reviews, standing) @ _standardized(ledger.reviews, standing).T
     echoes = (np.maximum(correlations, 0) ** 4).sum(axis=1)
-    repeats = min(1, 10 / seats) * (REPEATED_DISLIKE * dislike * had + SAME_CROWD * echoes)
-    penalties: Floats = standing.confidence * (DISLIKE * dislike + repeats)
+    repeats = REPEATED_DISLIKE * dislike * had + SAME_CROWD * echoes
+    penalties: Floats = standing.confidence * min(1, 10 / seats) * repeats
     return penalties
 
 

@@ -36,7 +36,7 @@ class Election(Protocol):
             "turn": np.array(0),  # Rounds so far on the open question.
             "nominations": np.zeros((0, self._schedule.ballot_length), np.int64),
             "rankings": np.zeros((0, self._schedule.ballot_length), np.int64),
-            "finalists_now": np.zeros(0, np.int64),  # Empty until nominations close.
+            "finalists": np.zeros(0, np.int64),  # Empty until nominations close.
             "reopened": np.zeros(0, np.int64),  # Seat numbers; the last one is being contested.
             "held": np.array(0),  # Reopened seats in a row that kept their holder.
             "finished": np.array(not feasible.addable([]).any()),
@@ -55,7 +55,7 @@ class Election(Protocol):
         return np.concatenate([self.feasible.include, self.state["seats"]])
 
     def request(self) -> RankRequest:
-        feasible, settled, finalists = self.feasible, self._settled, self.state["finalists_now"]
+        feasible, settled, finalists = self.feasible, self._settled, self.state["finalists"]
         if len(finalists):
             candidates, length = np.zeros(feasible.num_items, bool), len(finalists)
             candidates[finalists] = True
@@ -92,7 +92,7 @@ class Election(Protocol):
             ledger.admit(len(weights), self._rng("landmarks"))
             for name in ("nominations", "rankings"):
                 state[name] = np.pad(state[name], ((0, new), (0, 0)), constant_values=-1)
-        reviewing = bool(len(state["finalists_now"]))
+        reviewing = bool(len(state["finalists"]))
         table = state["rankings" if reviewing else "nominations"]
         for voter, ballot in ballots.items():
             table[voter] = -1
@@ -115,7 +115,7 @@ class Election(Protocol):
         history = Histories(ledger.nominated, ledger.landmarks)
         ledger.nominated = history.extended(nominations.points).table
         stake = self._stake()
-        self.state["finalists_now"] = contest.shortlist(
+        self.state["finalists"] = contest.shortlist(
             nominations,
             Standing(self._without_incumbent(ledger), self.state["weights"]),
             self._incumbent,
@@ -126,14 +126,12 @@ class Election(Protocol):
 
     def _elect(self, nominations: Nominations, ledger: Ledger) -> None:
         state, incumbent = self.state, self._incumbent
-        finalists, weights = state["finalists_now"], state["weights"]
+        finalists, weights = state["finalists"], state["weights"]
         points = nominations.of(finalists)
         reviews = contest.review_points(state["rankings"], finalists)
         history = Histories(ledger.reviewed, ledger.landmarks)
-        ledger.reviewed = history.extended(np.vstack([reviews, points / 2]).T).table
+        ledger.reviewed = history.extended(reviews.T).table
         standing = Standing(self._without_incumbent(ledger), weights)
-        ledger.dislike += np.maximum(-standing.verdicts(points > 0, reviews), 0) @ points
-        ledger.finalists += points.sum(axis=0)
         offsets = INCUMBENCY * np.isin(finalists, incumbent)
         offsets -= contest.penalty(points, reviews, standing, self._schedule.seats)
         taken, paid, rng = np.zeros(len(weights)), standing.ledger.paid, self._rng("ties")
@@ -152,7 +150,7 @@ class Election(Protocol):
         state["contests"] = np.array(state["contests"] + 1)
         if not self._open_next(ledger):
             self._finish(nominations, ledger)
-        state["finalists_now"] = finalists[:0]
+        state["finalists"] = finalists[:0]
         state["nominations"][:] = state["rankings"][:] = -1
 
     def _stake(self) -> int:

@@ -8,19 +8,19 @@ import numpy as np
 from flwr_fsm.arrays import Floats, Items, Mask
 from flwr_fsm.protocols.proportional.likeness import MAX_LANDMARKS, Histories
 
-LIKED = 0.25
+LIKED = 0.15
 """How much of being served comes from ranking a seat high, and not from nominating it."""
 
-ALIKE_POWER, CAMP_POWER = 0.75, 0.35
+ALIKE_POWER, CAMP_POWER = 0.8, 0.65
 """A voter's price for a seat is its look-alikes, over its camp's trust, to these powers."""
 
-UNSERVED_POWER = 0.4
-"""The power of that price by which a voter is discounted before it is served at all."""
+UNSERVED_ALIKE_POWER, UNSERVED_CAMP_POWER = 0.5, 0.15
+"""The lower powers by which it is discounted before it is served: the first seat is cheap."""
 
 OWN_REVIEW = 0.15
 """The weight, in an item's verdict, of a review by one of its own nominators."""
 
-FEW_VOTERS = 7
+FEW_VOTERS = 10
 """With this many voters, evidence against a bloc counts half."""
 
 
@@ -36,10 +36,6 @@ class Ledger:
     """Seats × (voters, then the reserve), under the seat cap."""
     debts: Floats
     """How well a late voter counts as served before it came."""
-    dislike: Floats
-    """How much the others disliked each voter's finalists, summed."""
-    finalists: Floats
-    """How many finalists each voter nominated, weighted by place."""
     landmarks: Items
     nominated: Floats
     """The table of the `Histories` of nominations."""
@@ -49,7 +45,7 @@ class Ledger:
     @classmethod
     def empty(cls) -> "Ledger":
         seats = np.zeros((0, 0), bool), np.zeros((0, 0)), np.zeros((0, 1))
-        return cls(*seats, *np.zeros((3, 0)), np.zeros(0, np.int64), *np.zeros((2, 0, 1)))
+        return cls(*seats, np.zeros(0), np.zeros(0, np.int64), *np.zeros((2, 0, 1)))
 
     @property
     def served(self) -> Floats:
@@ -67,8 +63,6 @@ class Ledger:
         self.backing = np.pad(self.backing, ((0, 0), (0, new)))
         self.reviews = np.pad(self.reviews, ((0, 0), (0, new)))
         self.paid = np.insert(self.paid, [known] * new, 0, axis=1)
-        self.dislike = np.pad(self.dislike, (0, new))
-        self.finalists = np.pad(self.finalists, (0, new))
         marks = known + rng.permutation(new)[: MAX_LANDMARKS - len(self.landmarks)]
         self.landmarks = np.append(self.landmarks, marks)
         self.nominated = np.pad(self.nominated, ((0, new), (0, len(marks))))
@@ -126,11 +120,12 @@ class Standing:
     @cached_property
     def need(self) -> Floats:
         """Each voter's say per unit of weight: 1 / (1 + seats had), at its price."""
-        return 1 / (self.prices**UNSERVED_POWER + self.prices * self.ledger.served)
+        unserved = self.look_alikes**UNSERVED_ALIKE_POWER / self.trust**UNSERVED_CAMP_POWER
+        return 1 / (unserved + self.prices * self.ledger.served)
 
     def verdicts(self, backing: Mask, reviews: Floats) -> Floats:
         """Return each item's mean review, mostly by those who did not nominate it."""
-        credit = self.weights * self.trust / self.look_alikes**ALIKE_POWER
+        credit = self.weights * self.trust
         return mean_review(reviews, credit * np.where(backing, OWN_REVIEW, 1))
 
 

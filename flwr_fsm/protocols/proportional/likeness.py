@@ -10,11 +10,11 @@ from flwr_fsm.arrays import Floats, Items
 MAX_LANDMARKS = 256
 """Every voter is compared with at most this many, so time and memory are linear in the voters."""
 
-ALIKE = 0.04
+ALIKE = 0.03
 """Look-alikes are within about this share of the squared distance to a voter's median peer."""
 
-TILT = 3.0
-"""The log of the most by which a camp's trust can rise, or fall."""
+TILT = 2.5
+"""Trust in the smaller camp falls to exp(−2 × this) at most."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Histories:
         return voters, peers[columns]
 
     def trust(self, weights: Floats) -> Floats:
-        """Return a factor for each voter that favours the larger camp, if there are two.
+        """Return 1 for each voter, or less for those in the smaller of two camps.
 
         The voters are placed on their main axis of disagreement. The factors stay near 1 unless
         that axis explains most of the disagreement, and the median voter is clearly on one side.
@@ -64,7 +64,7 @@ class Histories:
         low, median, high = _quartiles(places, weights * (self.table[:, 0] > 0))
         centre, reach = (low + high) / 2, (high - low) / 2 + 1e-9
         skew, sides = (median - centre) / reach, np.clip((places - centre) / reach, -1, 1)
-        factors: Floats = np.exp(TILT * dominance**1.5 * skew * sides)
+        factors: Floats = np.exp(TILT * dominance**2 * (skew * sides - abs(skew)))
         return factors
 
     def _likeness(self, weights: Floats) -> tuple[Items, Floats]:
