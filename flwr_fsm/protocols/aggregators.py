@@ -20,13 +20,16 @@ MAX_PAIRWISE_BALLOTS = 10_000
 
 def mean(ballots: BallotMatrix, weights: Floats, liars: int) -> Floats:
     """Take the weighted mean (FedCG, eq. 8)."""
-    return weights / weights.sum()
+    shares: Floats = weights / weights.sum()
+    return shares
 
 
 def geometric_median(ballots: BallotMatrix, weights: Floats, liars: int) -> Floats:
     """Take the point of least total distance to the ballots."""
     transposed = ballots.T
-    return _weiszfeld(lambda shares: ballots @ (transposed @ shares), ballots.sum(axis=1), weights)
+    return _weiszfeld(
+        lambda shares: np.asarray(ballots @ (transposed @ shares)), ballots.sum(axis=1), weights
+    )
 
 
 def multi_krum(ballots: BallotMatrix, weights: Floats, liars: int) -> Floats:
@@ -81,7 +84,7 @@ def _squared_distances(overlaps: Floats) -> Floats:
 
 def _weiszfeld(products: Callable[[Floats], Floats], norms: Floats, weights: Floats) -> Floats:
     """Find the geometric median as shares of the points, from their inner products alone."""
-    shares = weights / weights.sum()
+    shares: Floats = weights / weights.sum()
     for _ in range(100):
         with_median = products(shares)
         squared = norms - 2 * with_median + shares @ with_median

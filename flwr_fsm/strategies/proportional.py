@@ -12,6 +12,9 @@ from flwr_fsm.strategies.options import OptionValues
 class ProportionalGreedy(SelectionStrategy):
     """Greedy selection as a committee election: a bloc's say shrinks as it is served.
 
+    Sites nominate items, then rank a shortlist. It needs no count of attackers and no tuning, and
+    takes at most 30 rounds for ten items. `result.explanation` tells who backed each seat.
+
     Parameters
     ----------
     num_items : int
@@ -22,7 +25,7 @@ class ProportionalGreedy(SelectionStrategy):
     include, exclude : iterable of int
         Items that must be in the selection, and items that must stay out.
     fraction_train : float
-        The share of the sites asked in each round.
+        The share of the sites asked in each round. They take turns, so the rounds multiply.
     seed : int
     **options
         `weights`, `timeout`, `checkpoint` and the other fields of `Options`.

@@ -8,7 +8,7 @@ from flwr_fsm.clients.attacks import ATTACKS, Coalition, IncludeAttacker
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.data.datasets import digits
 from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.quality import Scale, greedy_utility, random_utility, utilities
+from flwr_fsm.experiment.quality import Scale, greedy_utility, random_utility
 from flwr_fsm.protocols.fedcg import ContinuousGreedy
 from flwr_fsm.protocols.requests import GradientRequest, VoteRequest
 from tests.federation import FAMILIES, NUM_ITEMS, make_clients, make_objectives, make_strategy
@@ -29,7 +29,9 @@ def ballots(attack, members=3, **options):
     coalition = Coalition([worth] * members, num_clients=9, protocol=ContinuousGreedy(feasible))
     request = GradientRequest(0, np.linspace(1, 0.05, 20, dtype=np.float32)[None], feasible)
     rng = np.random.default_rng(0)
-    return [set(liar.ballot(request, rng).tolist()) for liar in ATTACKS[attack](coalition, **options)]
+    return [
+        set(liar.ballot(request, rng).tolist()) for liar in ATTACKS[attack](coalition, **options)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,8 @@ def test_proportional_greedy_withstands_a_third_of_liars_on_digits(attack, digit
     strategy = ProportionalGreedy(200, 10)
     coalition = Coalition(objectives[20:], num_clients=30, protocol=strategy.protocol)
     clients = [*map(HonestClient, objectives[:20]), *ATTACKS[attack](coalition)]
-    assert scale(utilities(objectives[:20], simulate(strategy, clients).selection).mean()) > 0.75
+    selection = simulate(strategy, clients).selection
+    assert scale(np.mean([objective.value(selection) for objective in objectives[:20]])) > 0.75
 
 
 @pytest.fixture(scope="module")

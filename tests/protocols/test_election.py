@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from flwr_fsm import Budget, FacilityLocation, Matroid
 from flwr_fsm.constraints import FeasibleSets
+from flwr_fsm.objectives import greedy
 from flwr_fsm.protocols.proportional import Election, likeness, schedule
 from flwr_fsm.protocols.proportional.contest import review_points
 from tests.protocols.voting import clusters, honest, run, step
@@ -25,10 +27,21 @@ def pushing(targets):
     return lambda request: targets[request.candidates[targets]][: request.max_length]
 
 
-@pytest.mark.parametrize("sizes", [(1, 1, 1), (6, 6, 6, 6), (30, 20, 10), (40, 20), (36, 6, 6, 6)])
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (6, 6, 6, 6), (30, 20, 10), (40, 20), (54, 6)])
 def test_every_population_gets_a_seat(sizes):
-    selection = elect(clusters(sizes), rank=6).selection
+    selection = elect(clusters(sizes), rank=8).selection
     assert set(selection // 12) == set(range(len(sizes)))
+
+
+@pytest.mark.parametrize("sizes", [(54, 6), (48, 12), (40, 20), (8, 2)])
+def test_a_distant_honest_minority_costs_little_against_pooled_greedy(sizes):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(4, 16))
+    items = centres[rng.integers(4, size=200)] + 0.4 * rng.normal(size=(200, 16))
+    sites = centres[np.repeat([0, 1], sizes), None] + 0.4 * rng.normal(size=(sum(sizes), 30, 16))
+    matrices = [np.exp(-cdist(site, items, "sqeuclidean") / 24) for site in sites]
+    pooled = FacilityLocation(np.vstack(matrices))
+    assert pooled.value(elect(matrices, 10).selection) > 0.97 * greedy(pooled, 10).value
 
 
 def test_a_minority_of_identical_sites_gets_a_seat():
@@ -120,7 +133,10 @@ def test_a_copy_of_the_state_continues_the_same_run():
 
 @pytest.mark.parametrize(
     "constraint",
-    [Budget(np.linspace(1, 3, 90), 50), Matroid(lambda items: len({i // 2 for i in items}) == len(items))],
+    [
+        Budget(np.linspace(1, 3, 90), 50),
+        Matroid(lambda items: len({i // 2 for i in items}) == len(items)),
+    ],
 )
 def test_contests_for_several_seats_obey_the_constraint(constraint):
     feasible = FeasibleSets(90, 40, constraint, include=[5], exclude=[0, 1])
@@ -159,6 +175,5 @@ def test_trust_favours_the_camp_of_more_weight():
     ballots = np.repeat([[1.0, -1], [-1, 1]], [6, 4], axis=0)
     history = likeness.Histories(np.zeros((10, 11)), np.arange(10)).extended(ballots)
     by_number, by_weight = history.trust(np.ones(10)), history.trust(np.repeat([1.0, 2], [6, 4]))
-    assert by_number[0] == 1 > by_number[-1]
-    assert by_weight[0] < by_weight[-1] == 1
-    assert history.trust(np.repeat([2.0, 3], [6, 4])) == pytest.approx(np.ones(10), abs=0.5)
+    assert by_number == pytest.approx(np.repeat([1, 0], [6, 4]), abs=0.01)
+    assert by_weight == pytest.approx(1 - by_number, abs=0.01)

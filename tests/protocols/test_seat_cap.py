@@ -51,10 +51,14 @@ def junk_seats(rank, honest_weights, bloc_weights, factions=1, spread=1, fractio
     return np.count_nonzero(selection >= GOOD)
 
 
+def for_the_last_voter(points, *_):
+    """Hand the bloc the rest of the rule, so that only the cap stands in its way."""
+    return -1e3 * points[:, -1]
+
+
 @pytest.fixture
 def scores_favour_junk(monkeypatch):
-    """Hand the bloc the rest of the rule, so that only the cap stands in its way."""
-    monkeypatch.setattr(contest, "penalty", lambda points, *_: 1e3 * points[:, 0])
+    monkeypatch.setattr(contest, "penalty", for_the_last_voter)
 
 
 @given(
@@ -74,7 +78,7 @@ def test_a_bloc_wins_at_most_its_share_rounded_up(
     weights = np.divide(honest, sum(honest)) * (1 - share), np.divide(bloc, sum(bloc)) * share
     with pytest.MonkeyPatch.context() as patch:
         if rigged:
-            patch.setattr(contest, "penalty", lambda points, *_: 1e3 * points[:, 0])
+            patch.setattr(contest, "penalty", for_the_last_voter)
         won = junk_seats(rank, *weights, factions, spread, fraction, seed)
     assert won <= math.ceil(rank * share)
 

@@ -96,7 +96,7 @@ class IncludeAttacker(Attacker):
             order = coalition.ascending(coalition.standing(request))
         else:
             order = coalition.worst_first if targets == "fixed" else coalition.shuffled
-        seated = request.selection if isinstance(request, RankRequest) else []
+        seated = request.selection if isinstance(request, RankRequest) else order[:0]
         return order[coalition.feasible.addable(seated)[order]]
 
     def _order(self, kind: str, request: ItemRequest, rng: np.random.Generator) -> Floats:

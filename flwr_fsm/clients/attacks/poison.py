@@ -2,7 +2,6 @@
 
 import numpy as np
 from flwr.client import NumPyClient
-from scipy import sparse
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike
 from flwr_fsm.clients.attacks.coalition import Attacker, Coalition
@@ -93,7 +92,7 @@ def _matrices(coalition: Coalition) -> list[Floats]:
                 f"not {type(objective).__name__}"
             )
         matrix = objective.similarity
-        matrices.append(matrix.toarray() if sparse.issparse(matrix) else matrix)
+        matrices.append(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
     return matrices
 
 

@@ -12,8 +12,8 @@ from flwr_fsm.protocols.ballots import BallotMatrix
 from flwr_fsm.protocols.proportional.ledger import Standing, mean_review
 from flwr_fsm.protocols.proportional.seat_cap import has_majority
 
-LAST_PLACE = 0.4
-"""What the last place of a nomination ballot is worth, against 1 for the first."""
+NEXT_PLACE = 0.9
+"""What each place of a nomination ballot is worth, against the one before."""
 
 TURN_TAKING = 5
 """Within one contest, say falls by this power of (1 + the voter's items taken already)."""
@@ -21,7 +21,7 @@ TURN_TAKING = 5
 REVIEW = 1.3
 """The weight of the mean review in a score, against 1 for the log of the support."""
 
-REPEATED_DISLIKE, SAME_CROWD = 33.0, 0.33
+REPEATED_DISLIKE, SAME_CROWD = 30.0, 0.55
 """The weights of the two penalties."""
 
 
@@ -52,7 +52,7 @@ class Nominations:
 
     @cached_property
     def _worth(self) -> Floats:
-        return np.linspace(1, LAST_PLACE, self.table.shape[1])
+        return NEXT_PLACE ** np.arange(self.table.shape[1])
 
 
 def shortlist(
@@ -69,7 +69,7 @@ def shortlist(
     seat cap relies.
     """
     items, weights, by_item = nominations.items, standing.weights, nominations.points.T
-    nominators = (by_item > 0) @ weights
+    nominators = np.asarray((by_item > 0) @ weights)
     popular = top(np.where(has_majority(nominators, weights), nominators, -np.inf), seats, rng)
     chosen = list(dict.fromkeys([*incumbent, *items[popular].tolist()]))
     taken = nominations.of(np.array(chosen, np.int64)).sum(axis=0)
@@ -91,7 +91,8 @@ def review_points(rankings: Items, finalists: Items) -> Floats:
     worth = np.linspace(1, -1, len(finalists))
     placed = rankings[:, : len(finalists)] == finalists[:, None, None]
     omitted = -placed.any(axis=2).sum(axis=0) / max(len(finalists) - 1, 1)
-    return np.where(placed.any(axis=2), placed @ worth, omitted)
+    points: Floats = np.where(placed.any(axis=2), placed @ worth, omitted)
+    return points
 
 
 def merit(points: Floats, reviews: Floats, standing: Standing, taken: Floats) -> Floats:
@@ -99,7 +100,8 @@ def merit(points: Floats, reviews: Floats, standing: Standing, taken: Floats) ->
     need = standing.need / (1 + taken) ** TURN_TAKING
     say = standing.weights * need
     support = points @ say + say.mean() / 100
-    scores: Floats = np.log(support) + REVIEW * mean_review(reviews, say * np.sqrt(need))
+    heed = say * need**1.7 * standing.trust**0.15
+    scores: Floats = np.log(support) + REVIEW * mean_review(reviews, heed)
     return scores
 
 
@@ -114,7 +116,7 @@ def penalty(points: Floats, reviews: Floats, standing: Standing, seats: int) -> 
     backers = points * standing.weights * standing.need
     backers /= backers.sum(axis=1, keepdims=True) + 1e-300
     dislike = np.maximum(-standing.verdicts(points > 0, reviews), 0) ** 2
-    unpopular = np.maximum(-standing.verdicts(ledger.backing, ledger.reviews), 0) ** 2
+    unpopular = np.maximum(-standing.seat_verdicts, 0) ** 2
     had = backers @ (unpopular @ np.maximum(ledger.reviews, 0))
     correlations = _standardized(reviews, standing) @ _standardized(ledger.reviews, standing).T
     echoes = (np.maximum(correlations, 0) ** 4).sum(axis=1)

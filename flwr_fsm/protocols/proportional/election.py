@@ -19,7 +19,7 @@ from flwr_fsm.protocols.requests import RankRequest
 OLDEST = 2
 """This many seats are reopened for their age: they were filled knowing least."""
 
-INCUMBENCY = 0.3
+INCUMBENCY = 0.5
 """What a reopened seat's holder adds to its score."""
 
 
@@ -170,7 +170,7 @@ class Election(Protocol):
         stable = len(reopened) > OLDEST and state["held"] >= 2
         if stable or len(reopened) >= min(self._schedule.reopenings, len(state["seats"])):
             return False
-        verdicts = Standing(ledger, state["weights"]).verdicts(ledger.backing, ledger.reviews)
+        verdicts = Standing(ledger, state["weights"]).seat_verdicts
         verdicts[reopened] = np.inf
         seat = len(reopened) if len(reopened) < OLDEST else verdicts.argmin()
         state["reopened"] = np.append(reopened, seat)

@@ -17,7 +17,6 @@ def evidence(seats: Items, standing: Standing) -> dict[str, Any]:
     ledger = standing.ledger
     if not standing.weights.any():
         return {"seats": [], "blocs": []}
-    verdicts = standing.verdicts(ledger.backing, ledger.reviews)
     shares = ledger.backing @ standing.weights / standing.weights.sum()
     return {
         "seats": [
@@ -29,7 +28,7 @@ def evidence(seats: Items, standing: Standing) -> dict[str, Any]:
             }
             # Seats that nobody wanted, filled last, have no row in the ledger.
             for item, backing, share, verdict in zip(
-                seats, ledger.backing, shares, verdicts, strict=False
+                seats, ledger.backing, shares, standing.seat_verdicts, strict=False
             )
         ],
         "blocs": _blocs(standing),

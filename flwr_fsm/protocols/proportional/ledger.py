@@ -8,20 +8,28 @@ import numpy as np
 from flwr_fsm.arrays import Floats, Items, Mask
 from flwr_fsm.protocols.proportional.likeness import MAX_LANDMARKS, Histories
 
-LIKED = 0.15
+LIKED = 0.22
 """How much of being served comes from ranking a seat high, and not from nominating it."""
 
-ALIKE_POWER, CAMP_POWER = 0.8, 0.65
+ALIKE_POWER, CAMP_POWER = 0.95, 0.6
 """A voter's price for a seat is its look-alikes, over its camp's trust, to these powers."""
 
-UNSERVED_ALIKE_POWER, UNSERVED_CAMP_POWER = 0.5, 0.15
-"""The lower powers by which it is discounted before it is served: the first seat is cheap."""
+UNSERVED_ALIKE_POWER = 0.65
+"""The lower power by which look-alikes are discounted before they are served."""
+
+TOLERANCE = 1.5
+"""The summed dislike of the seats held at which the smaller camp's unserved are discounted fully.
+
+Until then a real minority votes at full weight, and wins its first seats.
+"""
 
 OWN_REVIEW = 0.15
 """The weight, in an item's verdict, of a review by one of its own nominators."""
 
 FEW_VOTERS = 10
 """With this many voters, evidence against a bloc counts half."""
+
+_BY_SEAT = ("backing", "reviews", "paid")
 
 
 @dataclass
@@ -70,15 +78,14 @@ class Ledger:
 
     def without(self, seats: Items) -> "Ledger":
         """Return a view in which these seats have served nobody, and are refunded."""
-        rows = ("backing", "reviews", "paid")
-        return replace(self, **{name: np.delete(getattr(self, name), seats, 0) for name in rows})
+        kept = {name: np.delete(getattr(self, name), seats, axis=0) for name in _BY_SEAT}
+        return replace(self, **kept)
 
     def record(self, seat: int, backing: Mask, reviews: Floats, paid: Floats) -> None:
         """Enter the winner of a reopened seat, or of the next one."""
-        self.backing, self.reviews, self.paid = (
-            np.vstack([rows[:seat], row, rows[seat + 1 :]])
-            for rows, row in ((self.backing, backing), (self.reviews, reviews), (self.paid, paid))
-        )
+        for name, row in zip(_BY_SEAT, (backing, reviews, paid), strict=True):
+            rows = getattr(self, name)
+            setattr(self, name, np.vstack([rows[:seat], row, rows[seat + 1 :]]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +127,14 @@ class Standing:
     @cached_property
     def need(self) -> Floats:
         """Each voter's say per unit of weight: 1 / (1 + seats had), at its price."""
-        unserved = self.look_alikes**UNSERVED_ALIKE_POWER / self.trust**UNSERVED_CAMP_POWER
-        return 1 / (unserved + self.prices * self.ledger.served)
+        strain = min(1, np.maximum(-self.seat_verdicts, 0).sum() / TOLERANCE) ** 2
+        unserved = self.look_alikes**UNSERVED_ALIKE_POWER / self.trust ** (CAMP_POWER * strain)
+        need: Floats = 1 / (unserved + self.prices * self.ledger.served)
+        return need
+
+    @cached_property
+    def seat_verdicts(self) -> Floats:
+        return self.verdicts(self.ledger.backing, self.ledger.reviews)
 
     def verdicts(self, backing: Mask, reviews: Floats) -> Floats:
         """Return each item's mean review, mostly by those who did not nominate it."""

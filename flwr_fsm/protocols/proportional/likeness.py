@@ -10,7 +10,7 @@ from flwr_fsm.arrays import Floats, Items
 MAX_LANDMARKS = 256
 """Every voter is compared with at most this many, so time and memory are linear in the voters."""
 
-ALIKE = 0.03
+ALIKE = 0.02
 """Look-alikes are within about this share of the squared distance to a voter's median peer."""
 
 TILT = 2.5
@@ -35,8 +35,8 @@ class Histories:
     def look_alikes(self, weights: Floats) -> Floats:
         """Count, for each voter, those who vote almost as it does, itself among them."""
         peers, alike = self._likeness(weights)
-        sampled = len(peers) / max(np.count_nonzero(weights * self.table[:, 0]), 1)
-        counts: Floats = 1 + alike.sum(axis=1) / (sampled or 1)
+        voters = int(np.count_nonzero(weights * self.table[:, 0]))
+        counts: Floats = 1 + alike.sum(axis=1) * voters / max(len(peers), 1)
         return counts
 
     def links(self, weights: Floats) -> tuple[Items, Items]:
@@ -64,14 +64,14 @@ class Histories:
         low, median, high = _quartiles(places, weights * (self.table[:, 0] > 0))
         centre, reach = (low + high) / 2, (high - low) / 2 + 1e-9
         skew, sides = (median - centre) / reach, np.clip((places - centre) / reach, -1, 1)
-        factors: Floats = np.exp(TILT * dominance**2 * (skew * sides - abs(skew)))
+        factors: Floats = np.exp(TILT * dominance**1.5 * (skew * sides - abs(skew)))
         return factors
 
     def _likeness(self, weights: Floats) -> tuple[Items, Floats]:
         """Return some peers, and how like each of them each other voter is, from 0 to 1.
 
-        The scale is the distance to the voter's median peer. So close agreement that is usual in
-        this federation counts for nothing, and a majority that votes as one has no look-alikes.
+        The scale is the distance from a typical voter to its median peer. So a minority that
+        agrees no more closely than the majority does has no look-alikes, however far away it is.
         """
         peers, products = self._peers(weights)
         if len(peers) < 3:
@@ -79,6 +79,7 @@ class Histories:
         lengths = self.table[:, 0]
         distances = np.maximum(lengths[:, None] + lengths[peers] - 2 * products, 0)
         usual = np.partition(distances, len(peers) // 2, axis=1)[:, len(peers) // 2, None]
+        usual = np.minimum(usual, np.median(usual[peers]))
         alike = np.exp(-(distances + 1e-6) / (ALIKE * usual + 1e-9))
         alike[peers, np.arange(len(peers))] = 0
         return peers, alike
@@ -93,4 +94,5 @@ def _quartiles(values: Floats, weights: Floats) -> Floats:
     order = np.argsort(values)
     order = order[weights[order] > 0]
     middles = np.cumsum(weights[order]) - weights[order] / 2
-    return np.interp(np.array([0.25, 0.5, 0.75]) * weights.sum(), middles, values[order])
+    marks = np.array([0.25, 0.5, 0.75]) * weights.sum()
+    return np.asarray(np.interp(marks, middles, values[order]))
