@@ -98,7 +98,8 @@ class Election(Protocol):
             table[voter] = -1
             table[voter, : len(ballot)] = ballot
         state["weights"] = weights = weights / (weights.max(initial=0) or 1)
-        state["turn"] = np.array((state["turn"] + 1) % self._schedule.turns(len(weights)))
+        turn = state["turn"] + 1
+        state["turn"] = np.array(turn if turn < self._schedule.turns(len(weights)) else 0)
         if not state["turn"]:
             for name in ("nominations", "rankings"):
                 state[name][weights == 0] = -1
@@ -146,7 +147,8 @@ class Election(Protocol):
             state["seats"] = np.concatenate([seats[:seat], finalists[[winner]], seats[seat + 1 :]])
             ledger.record(seat, points[winner] > 0, reviews[winner], due[best])
             taken, paid = taken + points[winner], ledger.paid
-        state["held"] = np.array(state["held"] + 1 if self._incumbent == incumbent != [] else 0)
+        kept = bool(incumbent) and self._incumbent == incumbent
+        state["held"] = np.array(state["held"] + 1 if kept else 0)
         state["contests"] = np.array(state["contests"] + 1)
         if not self._open_next(ledger):
             self._finish(nominations, ledger)
