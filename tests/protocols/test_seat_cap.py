@@ -1,13 +1,14 @@
 """The guarantee of docs/proportional-greedy.md."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flwr_fsm.constraints import FeasibleSets
+from flwr_fsm.constraints import FeasibleSets, Quotas
 from flwr_fsm.protocols.proportional import Election, contest, seat_cap
 from tests.protocols.voting import run
 
@@ -91,3 +92,22 @@ def test_the_cap_is_reached_when_nothing_else_resists(scores_favour_junk, bloc, 
 def test_without_the_cap_the_same_bloc_would_take_every_seat(scores_favour_junk, monkeypatch):
     monkeypatch.setattr(seat_cap, "RESERVE", np.inf)
     assert junk_seats(10, [1] * 16, [1] * 4) == 10
+
+
+def test_the_cap_holds_when_a_winner_rules_out_the_majority_s_other_finalists():
+    size, good = 15, 15 * 100  # Each group of good items has one place.
+    groups = np.append(np.arange(good) // size, good + np.arange(200))
+
+    def vote(request, wide):
+        options = np.flatnonzero(request.candidates[:good])
+        if request.is_review:
+            return options
+        return np.append(options[:size], options[size::size][: 15 * wide])
+
+    def junk(request):
+        return np.flatnonzero(request.candidates)[::-1][: request.max_length]
+
+    voters = [partial(vote, wide=voter < 11) for voter in range(16)] + [junk] * 4
+    election = run(Election(FeasibleSets(len(groups), 70, Quotas(groups, 1))), voters)
+    assert len(election.explain()["seats"]) == 70
+    assert np.count_nonzero(election.selection >= good) <= 14

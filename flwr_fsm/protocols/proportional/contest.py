@@ -12,9 +12,6 @@ from flwr_fsm.protocols.ballots import BallotMatrix
 from flwr_fsm.protocols.proportional.ledger import Standing, mean_review
 from flwr_fsm.protocols.proportional.seat_cap import has_majority
 
-NEXT_PLACE = 0.9
-"""What each place of a nomination ballot is worth, against the one before."""
-
 TURN_TAKING = 5
 """Within one contest, say falls by this power of (1 + the voter's items taken already)."""
 
@@ -30,6 +27,8 @@ class Nominations:
     """One ballot for each voter, best first, padded with −1."""
 
     table: Items
+    worth: Floats
+    """The points for each place."""
 
     @cached_property
     def items(self) -> Items:
@@ -43,16 +42,15 @@ class Nominations:
         starts = np.searchsorted(voters, np.arange(len(self.table) + 1))
         columns = np.searchsorted(self.items, self.table[voters, places])
         shape = len(self.table), len(self.items)
-        return csr_array((self._worth[places], columns, starts), shape=shape)
+        return csr_array((self.worth[places], columns, starts), shape=shape)
+
+    def nominators(self, weights: Floats) -> Floats:
+        """Return the weight of the voters who named each of `items`."""
+        return np.asarray((self.points.T > 0) @ weights, float)
 
     def of(self, items: Items) -> Floats:
         """Return the points of any items, as items × voters."""
-        points: Floats = (self.table == items[:, None, None]) @ self._worth
-        return points
-
-    @cached_property
-    def _worth(self) -> Floats:
-        return NEXT_PLACE ** np.arange(self.table.shape[1])
+        return _by_item(self.table, items, self.worth, 0)
 
 
 def shortlist(
@@ -69,7 +67,7 @@ def shortlist(
     seat cap relies.
     """
     items, weights, by_item = nominations.items, standing.weights, nominations.points.T
-    nominators = np.asarray((by_item > 0) @ weights)
+    nominators = nominations.nominators(weights)
     popular = top(np.where(has_majority(nominators, weights), nominators, -np.inf), seats, rng)
     chosen = list(dict.fromkeys([*incumbent, *items[popular].tolist()]))
     taken = nominations.of(np.array(chosen, np.int64)).sum(axis=0)
@@ -88,11 +86,8 @@ def review_points(rankings: Items, finalists: Items) -> Floats:
 
     The finalists that a voter omits tie for the places left, so an empty ballot is all 0.
     """
-    worth = np.linspace(1, -1, len(finalists))
-    placed = rankings[:, : len(finalists)] == finalists[:, None, None]
-    omitted = -placed.any(axis=2).sum(axis=0) / max(len(finalists) - 1, 1)
-    points: Floats = np.where(placed.any(axis=2), placed @ worth, omitted)
-    return points
+    omitted = -(rankings >= 0).sum(axis=1) / max(len(finalists) - 1, 1)
+    return _by_item(rankings, finalists, np.linspace(1, -1, len(finalists)), omitted)
 
 
 def merit(points: Floats, reviews: Floats, standing: Standing, taken: Floats) -> Floats:
@@ -123,6 +118,15 @@ def penalty(points: Floats, reviews: Floats, standing: Standing, seats: int) -> 
     repeats = REPEATED_DISLIKE * dislike * had + SAME_CROWD * echoes
     penalties: Floats = standing.confidence * min(1, 10 / seats) * repeats
     return penalties
+
+
+def _by_item(ballots: Items, items: Items, worth: Floats, omitted: Floats | float) -> Floats:
+    """Return items × voters: the worth of the item's place on the voter's ballot."""
+    points, order = np.full((len(items), len(ballots)), omitted, float), np.argsort(items)
+    named = ballots == items[0] if len(items) == 1 else np.isin(ballots, items)
+    voters, places = np.nonzero(named)
+    points[order[np.searchsorted(items[order], ballots[named])], voters] = worth[places]
+    return points
 
 
 def _standardized(reviews: Floats, standing: Standing) -> Floats:

@@ -103,8 +103,10 @@ class Election(Protocol):
         if not state["turn"]:
             for name in ("nominations", "rankings"):
                 state[name][weights == 0] = -1
-            nominations = Nominations(state["nominations"])
-            if reviewing:
+            nominations = Nominations(state["nominations"], self._schedule.worth)
+            if not weights.any():
+                self._finish(nominations, ledger)
+            elif reviewing:
                 self._elect(nominations, ledger)
             else:
                 self._draw_up_shortlist(nominations, ledger)
@@ -136,8 +138,12 @@ class Election(Protocol):
         offsets = INCUMBENCY * np.isin(finalists, incumbent)
         offsets -= contest.penalty(points, reviews, standing, self._schedule.seats)
         taken, paid, rng = np.zeros(len(weights)), standing.ledger.paid, self._rng("ties")
+        popular = nominations.items[seat_cap.has_majority(nominations.nominators(weights), weights)]
         for _ in range(self._stake()):
-            if not len(fit := np.flatnonzero(self.feasible.addable(self._settled)[finalists])):
+            fit = np.flatnonzero(self.feasible.addable(self._settled)[finalists])
+            # If a constraint has ruled out the majority's finalists, it nominates afresh.
+            waiting = popular[~np.isin(popular, self.selection)]
+            if not len(fit) or (len(waiting) and not np.isin(finalists[fit], popular).any()):
                 break
             allowed, due = seat_cap.payments(points[fit] > 0, weights, paid, self._schedule.seats)
             scores = contest.merit(points[fit], reviews[fit], standing, taken) + offsets[fit]

@@ -2,10 +2,15 @@
 
 import math
 
+import numpy as np
+
 from flwr_fsm.constraints import FeasibleSets
 
 SHORTLIST = 10
 REOPENINGS = 5
+
+NEXT_PLACE = 0.9
+"""What each place of a nomination ballot is worth, against the one before."""
 
 PACE = 20
 """A contest fills one more seat for every this many filled: later seats overlap less."""
@@ -32,10 +37,14 @@ class Schedule:
         swappable = self.seats > 1 and feasible.costs is None
         spare = max(0, ROUND_BUDGET // rounds_each - filling)
         self.reopenings = min(REOPENINGS, self.seats, spare) if swappable else 0
-        self.contests = filling + self.reopenings
+        # Under a constraint, a contest may fill only one seat of its stake.
+        self.contests = (filling if feasible.constraint is None else self.seats) + self.reopenings
         self.max_rounds = self.contests * rounds_each
         length = max(min(feasible.rank, 30), self.shortlist_size(largest))
         self.ballot_length = min(length, feasible.num_items)
+        # In a small catalogue the last places are already poor items, so they count for less.
+        ratio = min(NEXT_PLACE, max(0.5, 1 - 6 / feasible.num_items))
+        self.worth = ratio ** np.arange(self.ballot_length)
 
     def stake(self, filled: int) -> int:
         """Return how many seats the next contest fills."""
