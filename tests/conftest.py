@@ -1,5 +1,6 @@
 """Keeps every test offline, seeded and out of the user's home folder."""
 
+import gc
 import os
 
 import pytest
@@ -28,3 +29,10 @@ def private_home(tmp_path_factory):
         patch.setenv("FLWR_HOME", str(home / ".flwr"))
         patch.setenv("FLWR_FSM_CACHE", str(home / "cache"))
         yield home
+
+
+@pytest.fixture(scope="module", autouse=True)
+def finalizers_run_between_modules():
+    """On Python 3.11, a finalizer that runs while NumPy parses a header can raise SystemError."""
+    yield
+    gc.collect()

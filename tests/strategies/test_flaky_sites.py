@@ -160,9 +160,8 @@ def test_a_node_that_reconnects_is_the_same_voter(name):
         if now == 1:
             grid.disconnect(3)
 
-    silent = Federation(make_clients(), crashing(lambda site, now: site == 3 and now == 2))
     result = strategy.start(grid, evaluate_fn=come_and_go)
-    assert [site.valid for site in result.sites] == [s.valid for s in strategy.start(silent).sites]
+    assert [result.rounds - site.valid for site in result.sites] == [0, 0, 0, 1, 0]
 
 
 def test_a_claimed_name_takes_neither_the_weight_nor_the_place_of_its_owner():
