@@ -46,9 +46,8 @@ def faster(what: str, ours: float, baseline: str, theirs: float, target: float =
     """Compare two times, of which ours should be at least `target` times the shorter."""
     ratio = theirs / ours
     goal = (f"≥ {target:g}×", bool(ratio >= target)) if target else ()
-    return Row(
-        what, duration(ours), f"{baseline}: {duration(theirs)}", f"{ratio:.1f}× faster", *goal
-    )
+    result = f"{ratio:.1f}× faster" if ratio >= 1 else f"{1 / ratio:.1f}× slower"
+    return Row(what, duration(ours), f"{baseline}: {duration(theirs)}", result, *goal)
 
 
 def costs(what: str, ours: float, baseline: str, theirs: float, limit: float = 0) -> Row:
