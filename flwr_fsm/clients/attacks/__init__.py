@@ -24,7 +24,7 @@ ATTACKS: dict[str, Attack] = {
     "poison-outliers": poison.outliers,
     "poison-cluster": poison.cluster,
     "poison-clone": poison.clone,
-    # The strongest that we found against ProportionalGreedy, knowing its rule.
+    # Built against ProportionalGreedy, knowing its rule.
     "impostors": poison.impostors,
     "cartel": _include(blocs=5, review="reversed"),
     "scatter": _include(spread=4, review="own"),
@@ -35,6 +35,12 @@ ATTACKS: dict[str, Attack] = {
 
 ATTACKS["mixed"] = partial(combined.mixed, repertoire=tuple(ATTACKS.values()))
 ATTACKS["adaptive"] = partial(combined.adaptive, repertoire=tuple(ATTACKS.values()))
+
+# The strongest plans in a random search against ProportionalGreedy.
+ATTACKS["splinter"] = _include(blocs=3, spread=3)
+ATTACKS["splinter-moving"] = _include(
+    targets="moving", share=0.5, blocs=4, spread=3, review="reversed"
+)
 
 __all__ = [
     "ATTACKS",

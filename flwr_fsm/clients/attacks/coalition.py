@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -81,7 +82,10 @@ class Coalition:
     def pooled_merits(self, request: ItemRequest) -> Floats:
         """Return the scores of an honest client that held all the members' records."""
         if self._last is None or self._last[0] is not request:
-            self._last = request, merits(self.pooled, request, self.rng(request.step))
+            whole = request
+            if isinstance(whole, RankRequest):  # In a review too, score the whole catalogue.
+                whole = replace(whole, candidates=np.ones_like(whole.candidates))
+            self._last = request, merits(self.pooled, whole, self.rng(request.step))
         return self._last[1]
 
     def standing(self, request: ItemRequest) -> Floats:
