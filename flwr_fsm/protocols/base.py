@@ -19,6 +19,11 @@ Ballots: TypeAlias = Mapping[int, Items]
 State: TypeAlias = dict[str, NDArray[Any]]
 
 
+def sample_size(fraction: float, voters: int) -> int:
+    """Return how many of `voters` one round asks."""
+    return max(1, math.ceil(fraction * voters - 1e-9))
+
+
 class Protocol(ABC):
     """One run of a selection algorithm: `invite`, `request` and `count`, until `done`.
 
@@ -67,7 +72,8 @@ class Protocol(ABC):
     def invite(self, weights: Floats) -> Items:
         """Return the voters to ask this round. Asking again changes nothing."""
         present = np.flatnonzero(weights)
-        return np.sort(self._rng("invite").permutation(present)[: self._sample_size(weights)])
+        size = sample_size(self.fraction, len(present))
+        return np.sort(self._rng("invite").permutation(present)[:size])
 
     def count(self, ballots: Ballots, weights: Floats) -> None:
         """Close the round with the ballots that `request().accepts`, in any order."""
@@ -84,9 +90,6 @@ class Protocol(ABC):
     @abstractmethod
     def _count(self, ballots: Ballots, weights: Floats) -> None:
         """Update `state` from ballots sorted by voter."""
-
-    def _sample_size(self, weights: Floats) -> int:
-        return math.ceil(self.fraction * np.count_nonzero(weights) - 1e-9)
 
     def _rng(self, purpose: str, moment: int | None = None) -> np.random.Generator:
         """Return a generator fixed by the seed, `purpose` and `moment` (by default, the round)."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.constraints import FeasibleSets, top
-from flwr_fsm.protocols.base import Ballots, Protocol
+from flwr_fsm.protocols.base import Ballots, Protocol, sample_size
 from flwr_fsm.protocols.proportional import contest, seat_cap
 from flwr_fsm.protocols.proportional.contest import Nominations
 from flwr_fsm.protocols.proportional.evidence import evidence
@@ -68,7 +68,7 @@ class Election(Protocol):
         """Take the voters in turn, so that over a few rounds each answers the open question."""
         queue = np.argsort(self._rng("queue", 0).random(len(weights)))
         queue = queue[weights[queue] > 0]
-        size = self._schedule.sample_size(len(weights))
+        size = sample_size(self.fraction, len(weights))
         return np.sort(np.roll(queue, -size * int(self.state["turn"]))[:size])
 
     def explain(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from flwr_fsm.constraints import FeasibleSets
+from flwr_fsm.protocols.base import sample_size
 
 SHORTLIST = 10
 REOPENINGS = 5
@@ -53,9 +54,6 @@ class Schedule:
     def shortlist_size(self, stake: int) -> int:
         return max(SHORTLIST, 3 * stake)
 
-    def sample_size(self, voters: int) -> int:
-        return max(1, math.ceil(self.fraction * voters - 1e-9))
-
     def turns(self, voters: int) -> int:
         """Return for how many rounds each question stays open."""
-        return max(1, math.ceil(min(voters, JURY) / self.sample_size(voters)))
+        return max(1, math.ceil(min(voters, JURY) / sample_size(self.fraction, voters)))
