@@ -11,7 +11,7 @@ from benchmarks.harness import Row, best_times, faster, threads
 from benchmarks.mixture import draw
 from flwr_fsm.experiment.engines import run_app
 from flwr_fsm.objectives import FacilityLocation, Metric, greedy
-from flwr_fsm.objectives.compiled import num_threads
+from flwr_fsm.objectives.kernels.compiled import num_threads
 
 RECORDS, ITEMS, RANK = 200_000, 500, 10
 

@@ -9,7 +9,7 @@ from flwr.clientapp import ClientApp
 from flwr_fsm import FacilityLocation
 from flwr_fsm.clients.handler import serve
 from flwr_fsm.experiment.engines import tell_partition
-from flwr_fsm.experiment.run import make_clients, make_strategy
+from flwr_fsm.experiment.runs.measure import make_clients, make_strategy
 from strategies.simulation import load
 
 app = ClientApp()

@@ -3,16 +3,18 @@
 Names load on first use, so that a site imports only what its own data needs.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from flwr_fsm.lazy import on_first_use
 
 if TYPE_CHECKING:
     from flwr_fsm.clients import HonestClient, SelectionMod
     from flwr_fsm.constraints import Budget, Matroid, Quotas
     from flwr_fsm.data.catalogue import load_catalogue
     from flwr_fsm.experiment.engines import simulate
-    from flwr_fsm.experiment.select import select
     from flwr_fsm.objectives import FacilityLocation, Objective
+    from flwr_fsm.selection.result import Selection
+    from flwr_fsm.selection.select import select
     from flwr_fsm.strategies import FedCG, ProportionalGreedy, RobustFSM
 
 _HOMES = {
@@ -25,9 +27,10 @@ _HOMES = {
     "ProportionalGreedy": "strategies",
     "Quotas": "constraints",
     "RobustFSM": "strategies",
+    "Selection": "selection.result",
     "SelectionMod": "clients",
     "load_catalogue": "data.catalogue",
-    "select": "experiment.select",
+    "select": "selection.select",
     "simulate": "experiment.engines",
 }
 
@@ -41,6 +44,7 @@ __all__ = [
     "ProportionalGreedy",
     "Quotas",
     "RobustFSM",
+    "Selection",
     "SelectionMod",
     "load_catalogue",
     "select",
@@ -48,10 +52,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+Array: TypeAlias = NDArray[Any]
+
 Items: TypeAlias = NDArray[np.int64]
 """Indices into the catalogue."""
 

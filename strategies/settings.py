@@ -7,7 +7,7 @@ from flwr.app import Context
 from clients import demo
 from flwr_fsm import load_catalogue
 from flwr_fsm.errors import check_word
-from flwr_fsm.strategies import STRATEGIES, SelectionStrategy
+from flwr_fsm.strategies import STRATEGIES, SelectionStrategy, applicable
 
 
 def catalogue_file(context: Context) -> str:
@@ -15,9 +15,10 @@ def catalogue_file(context: Context) -> str:
     return str(context.run_config["catalogue"] or demo.catalogue_file())
 
 
-def rounds(config: dict[str, Any], strategy: str) -> dict[str, Any]:
-    """Return the option that only FedCG and RobustFSM take."""
-    return {} if strategy == "proportional" else {"rounds": config["rounds"]}
+def own_options(config: dict[str, Any], strategy: str) -> dict[str, Any]:
+    """Return those of the run config's options that only some strategies take."""
+    known = STRATEGIES[check_word("strategy", strategy, STRATEGIES)]
+    return applicable(known, rounds=config["rounds"])
 
 
 def run_options(context: Context) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def make_strategy(context: Context, name: str = "", **options: Any) -> Selection
         seed=config["seed"],
         fraction_train=config["fraction-train"],
         min_available_nodes=config["min-available-nodes"],
-        **rounds(config, name),
+        **own_options(config, name),
         **run_options(context),
         **options,
     )

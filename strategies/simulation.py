@@ -12,12 +12,12 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from flwr_fsm.data.datasets import Dataset
-from flwr_fsm.experiment.cell import Cell, pick
 from flwr_fsm.experiment.engines import nodes_in_order
-from flwr_fsm.experiment.problem import build_problem, load_dataset, settle
-from flwr_fsm.experiment.quality import utilities
-from flwr_fsm.experiment.run import make_strategy
-from strategies.settings import rounds, run_options
+from flwr_fsm.experiment.runs.cell import Cell, pick
+from flwr_fsm.experiment.runs.measure import make_strategy
+from flwr_fsm.experiment.runs.problem import build_problem, load_dataset, settle
+from flwr_fsm.experiment.runs.quality import utilities
+from strategies.settings import own_options, run_options
 
 app = ServerApp()
 
@@ -26,7 +26,7 @@ def load(config: dict[str, Any], num_nodes: int) -> tuple[Cell, Dataset]:
     """Return the experiment that the run config describes, and its dataset."""
     cell = Cell(
         pick("dataset", config["dataset"]),
-        pick("strategy", config["strategy"], rounds(config, config["strategy"])),
+        pick("strategy", config["strategy"], own_options(config, config["strategy"])),
         pick("attack", config["attack"]),
         malicious=config["malicious"],
         fraction=config["fraction-train"],

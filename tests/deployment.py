@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from flwr_fsm.experiment.engines.switches import OFFLINE, ray_home
+from flwr_fsm.experiment.engines.outbound import OFFLINE
+from flwr_fsm.experiment.engines.ray_internals import ray_home
 
 ROOT = Path(__file__).parents[1]
 

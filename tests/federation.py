@@ -9,7 +9,7 @@ from flwr.serverapp import ServerApp
 
 from flwr_fsm import FacilityLocation, HonestClient
 from flwr_fsm.experiment.engines import LocalGrid
-from flwr_fsm.strategies import STRATEGIES
+from flwr_fsm.strategies import STRATEGIES, applicable
 
 NUM_ITEMS, RANK = 24, 4
 FAMILIES = ["fedcg", "robustfsm", "proportional"]
@@ -17,7 +17,7 @@ FAMILIES = ["fedcg", "robustfsm", "proportional"]
 
 def make_strategy(name, **options):
     """Return a strategy that takes few rounds."""
-    short = {} if name == "proportional" else {"rounds": 8}
+    short = applicable(STRATEGIES[name], rounds=8)
     return STRATEGIES[name](**{"num_items": NUM_ITEMS, "rank": RANK, **short, **options})
 
 

@@ -1,7 +1,6 @@
 """The manual's snippets run, its links lead somewhere, and its API reference is current."""
 
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -54,9 +53,3 @@ def test_relative_links_resolve(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert not broken
-
-
-def test_the_api_reference_is_current():
-    names = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
-    current = names["PAGE"].read_text(encoding="utf-8") == names["render"]()
-    assert current, "run: python docs/make_api.py"

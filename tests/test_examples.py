@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from flwr_fsm.data import image_files
+from flwr_fsm.data.readers import image_files
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

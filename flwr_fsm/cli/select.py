@@ -86,7 +86,7 @@ def command(
     CATALOGUE and each of the SITES is a .csv, .tsv, .parquet, .npy or .npz file, or a folder of
     images. One table with a site column may stand for all the sites.
     """
-    from flwr_fsm.experiment.select import select
+    from flwr_fsm.selection.select import select
 
     result = select(
         catalogue,

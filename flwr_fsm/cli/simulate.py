@@ -61,10 +61,10 @@ def command(
     By default it compares FedCG, RobustFSM and ProportionalGreedy, with and without an attack.
     With --strategy or --json it makes one run: of proportional, with no attack, unless you say.
     """
-    from flwr_fsm.experiment.cell import Cell, pick
     from flwr_fsm.experiment.comparison import compare
     from flwr_fsm.experiment.engines import ENGINES
-    from flwr_fsm.experiment.store import FORMAT, write_json
+    from flwr_fsm.experiment.runs.cell import Cell, pick
+    from flwr_fsm.experiment.sweep.store import FORMAT, write_json
 
     check_word("engine", engine, ENGINES)
     single = strategy is not None or as_json

@@ -29,8 +29,8 @@ def command(
     ] = None,
 ) -> None:
     """Run a grid of simulations, and write tables, figures and a report."""
+    from flwr_fsm.experiment.report.tables import readable, worst_attacks
     from flwr_fsm.experiment.sweep import sweep
-    from flwr_fsm.experiment.tables import readable, worst_attacks
 
     results = sweep(
         file, out, data_dir=data_dir, grids=grid or (), workers=workers, address=address

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from flwr_fsm import wire
 from flwr_fsm.arrays import Items
-from flwr_fsm.constraints.checks import as_count
+from flwr_fsm.checks import as_count
 from flwr_fsm.errors import InputError
 from flwr_fsm.protocols.requests import Request
 from flwr_fsm.wire.replies import MAX_TEXT

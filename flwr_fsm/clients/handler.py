@@ -6,10 +6,10 @@ from typing import cast
 from flwr.app import Context, Message
 from flwr.client import NumPyClient
 from flwr.client.mod import secaggplus_mod
-from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
 
 from flwr_fsm import wire
 from flwr_fsm.clients.base import SelectionClient
+from flwr_fsm.flower_internals import is_secagg_stage
 
 LoadClient = Callable[[Context], NumPyClient]
 
@@ -19,7 +19,7 @@ def serve(message: Message, context: Context, load: LoadClient) -> Message:
 
     `load` is called only if the message needs a ballot: most stages of SecAgg+ do not.
     """
-    if RECORD_KEY_CONFIGS in message.content:
+    if is_secagg_stage(message):
         return secaggplus_mod(message, context, lambda inner, _: _fit(load(context), inner))
     return _fit(load(context), message)
 

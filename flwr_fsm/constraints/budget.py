@@ -5,8 +5,8 @@ import math
 from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats, Items, Mask
+from flwr_fsm.checks import as_amounts
 from flwr_fsm.constraints.base import Constraint
-from flwr_fsm.constraints.checks import as_amounts
 from flwr_fsm.errors import InputError
 
 _SLACK = 1e-12

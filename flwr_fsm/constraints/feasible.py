@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
+from flwr_fsm.checks import as_count, as_items
 from flwr_fsm.constraints.base import Constraint
 from flwr_fsm.constraints.budget import Budget
-from flwr_fsm.constraints.checks import as_count, as_items
 from flwr_fsm.constraints.ranking import top
 from flwr_fsm.errors import InputError
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.constraints.checks import as_point
+from flwr_fsm.checks import as_point
 from flwr_fsm.constraints.feasible import FeasibleSets
 from flwr_fsm.constraints.quotas import Quotas
 from flwr_fsm.errors import InputError

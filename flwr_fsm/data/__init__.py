@@ -1,1 +1,1 @@
-"""Readers, benchmark datasets, features and partitioning."""
+"""The catalogue and the sites' records, with their readers and the benchmark datasets."""

@@ -17,7 +17,7 @@ from flwr_fsm.data.feature_cache import digest
 from flwr_fsm.data.features import check_rows, feature_matrix
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, read_table
-from flwr_fsm.data.table import Column, Id, Table, listing
+from flwr_fsm.data.readers.table import Column, Id, Table, listing
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import METRICS, Metric
 
@@ -228,7 +228,8 @@ def load_catalogue(
 
 
 def _embedded(table: Table, model: str | None) -> tuple[Floats, Embedding]:
-    from flwr_fsm.data import embedding, image_files
+    from flwr_fsm.data import embedding
+    from flwr_fsm.data.readers import image_files
 
     model = model or embedding.DEFAULT_MODEL
     side = image_files.embedding_side(table.images, model)

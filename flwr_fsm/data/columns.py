@@ -11,7 +11,7 @@ import numpy as np
 from flwr_fsm.arrays import Floats
 from flwr_fsm.data import column_names as names
 from flwr_fsm.data.layout import Layout
-from flwr_fsm.data.table import ArrayColumn, Column, Table, fold, listing
+from flwr_fsm.data.readers.table import ArrayColumn, Column, Table, fold, listing
 from flwr_fsm.errors import InputError
 
 SAMPLE_ROWS = 2000

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flwr_fsm.data.table import Column, Matrix, Table
+from flwr_fsm.data.readers.table import Column, Matrix, Table
 from flwr_fsm.errors import InputError
 
 BLOCK_ENTRIES = 1 << 22

@@ -8,7 +8,7 @@ import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.data.catalogue import Catalogue
-from flwr_fsm.data.table import Matrix, Table
+from flwr_fsm.data.readers.table import Matrix, Table
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import (
     Coverage,

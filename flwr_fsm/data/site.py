@@ -10,8 +10,8 @@ from flwr_fsm.data.columns import assign_roles, matches, unused_note
 from flwr_fsm.data.features import check_rows, feature_matrix, gather
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, read_table
+from flwr_fsm.data.readers.table import Column, Matrix, Table, fold, listing
 from flwr_fsm.data.records import Records
-from flwr_fsm.data.table import Column, Matrix, Table, fold, listing
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
 
@@ -104,7 +104,7 @@ def _is_no_feature(column: Column) -> bool:
 
 def _embed(table: Table, catalogue: Catalogue, model: str | None) -> Floats:
     from flwr_fsm.data.embedding import DEFAULT_MODEL
-    from flwr_fsm.data.image_files import embed_files
+    from flwr_fsm.data.readers.image_files import embed_files
 
     if catalogue.embedding is None:
         raise InputError(f"{table.source}: these are images, but the catalogue's items are not")

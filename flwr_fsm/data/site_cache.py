@@ -37,7 +37,7 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Site:
+class OpenSite:
     """What `open_site` returns: the two things that a `HonestClient` needs."""
 
     objective: Objective
@@ -54,7 +54,7 @@ def open_site(
     layout: Layout | None = None,
     weight_column: str | None = None,
     model: str | None = None,
-) -> Site:
+) -> OpenSite:
     """Return a site's objective, from an owner-only cache unless a file or a setting has changed.
 
     Parameters
@@ -89,7 +89,7 @@ def open_site(
         records = read(
             load_catalogue(listed, metric=metric, scale=scale, layout=layout, model=model)
         )
-    site = Site(records.objective(objective), records.catalogue.fingerprint)
+    site = OpenSite(records.objective(objective), records.catalogue.fingerprint)
     try:
         _save(cache_dir("sites") / name, records, site, objective)
     except OSError as error:
@@ -142,7 +142,7 @@ def _newest(paths: Iterable[Path], count: int) -> list[Path]:
     return sorted(paths, key=lambda path: -path.stat().st_mtime_ns)[:count]
 
 
-def _save(entry: Path, records: Records, site: Site, objective: str) -> None:
+def _save(entry: Path, records: Records, site: OpenSite, objective: str) -> None:
     """Keep the similarities if they fit in memory, and otherwise what they are computed from."""
     values, catalogue = records.values, records.catalogue
     fits = values.shape[0] * catalogue.num_items <= MAX_HELD_ENTRIES
@@ -167,7 +167,7 @@ def _save(entry: Path, records: Records, site: Site, objective: str) -> None:
         file.write(json.dumps({"fingerprint": site.fingerprint, "arrays": list(arrays)}).encode())
 
 
-def _load(entry: Path, objective: str) -> Site:
+def _load(entry: Path, objective: str) -> OpenSite:
     about = json.loads((entry / "entry.json").read_bytes())
     arrays = {name: np.load(entry / f"{name}.npy", mmap_mode="r") for name in about["arrays"]}
     weights = arrays.get("weights")
@@ -176,4 +176,4 @@ def _load(entry: Path, objective: str) -> Site:
     else:
         records = Records(Catalogue.from_arrays(arrays), str(entry), arrays["values"], weights)
         built = records.objective(objective)
-    return Site(built, about["fingerprint"])
+    return OpenSite(built, about["fingerprint"])

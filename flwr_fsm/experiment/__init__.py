@@ -1,1 +1,1 @@
-"""Engines, studies and their reports: what runs strategies and clients together."""
+"""Benchmark studies, their reports, and the engines that run strategies with clients."""

@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from flwr_fsm.data.datasets import Dataset
-from flwr_fsm.experiment.cell import Cell
-from flwr_fsm.experiment.problem import build_problem, load_dataset, settle
-from flwr_fsm.experiment.run import Run, run_cell
+from flwr_fsm.experiment.runs.cell import Cell
+from flwr_fsm.experiment.runs.measure import Measured, run_cell
+from flwr_fsm.experiment.runs.problem import build_problem, load_dataset, settle
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Comparison:
     """Runs that differ only in their strategy and attack."""
 
     dataset: Dataset
-    runs: dict[Cell, Run]
-    reference: Run
+    runs: dict[Cell, Measured]
+    reference: Measured
     """FedCG with no attack."""
 
     def records(self) -> list[dict[str, Any]]:
@@ -39,7 +39,7 @@ class Comparison:
 
     def save_picture(self, path: Path) -> None:
         """Draw the images that each run chose."""
-        from flwr_fsm.experiment.picture import draw_selections, save_figure
+        from flwr_fsm.experiment.report.chosen_images import draw_selections, save_figure
 
         assert self.dataset.images is not None
         selections = {}

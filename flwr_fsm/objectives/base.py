@@ -5,11 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
-from flwr_fsm.constraints.checks import as_items, as_point
+from flwr_fsm.checks import as_items, as_point
 from flwr_fsm.errors import InputError
-
-NUM_SAMPLES = 10
-"""How many random sets one sampled gradient averages."""
+from flwr_fsm.objectives.kernels.facility import NUM_SAMPLES
 
 
 class Objective(ABC):

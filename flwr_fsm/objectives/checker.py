@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from flwr_fsm.constraints.checks import as_count
+from flwr_fsm.checks import as_count
 from flwr_fsm.objectives.base import Objective
 
 _EXHAUSTIVE_ITEMS = 8

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.arrays import Array, Floats, Items
 from flwr_fsm.errors import InputError
-from flwr_fsm.objectives import distances
-from flwr_fsm.objectives.kernels import Array
-from flwr_fsm.objectives.lanes import LANES
+from flwr_fsm.objectives.kernels import distances
+from flwr_fsm.objectives.kernels.lanes import LANES
 from flwr_fsm.objectives.matrix import Block, Matrix
 
 MAX_ENTRIES = 2**32

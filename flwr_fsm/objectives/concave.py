@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike
-from flwr_fsm.constraints.checks import as_amounts, as_items
+from flwr_fsm.checks import as_amounts, as_items
 from flwr_fsm.errors import InputError, check_word
-from flwr_fsm.objectives import concave_kernels as kernels
 from flwr_fsm.objectives import matrix as matrices
 from flwr_fsm.objectives.base import Objective
+from flwr_fsm.objectives.kernels import concave as kernels
 from flwr_fsm.objectives.matrix import MAX_ENTRY, Block, Matrix, Stored, as_matrix, as_numbers
 
 R = TypeVar("R")

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
-from flwr_fsm.constraints.checks import as_amounts, as_items, as_point
+from flwr_fsm.arrays import Array, Floats, Items, ItemsLike, Mask
+from flwr_fsm.checks import as_amounts, as_items, as_point
 from flwr_fsm.errors import InputError
-from flwr_fsm.objectives import kernels
-from flwr_fsm.objectives.base import NUM_SAMPLES, Objective
-from flwr_fsm.objectives.kernels import Array
-from flwr_fsm.objectives.lanes import LANES
+from flwr_fsm.objectives.base import Objective
+from flwr_fsm.objectives.kernels import facility as kernels
+from flwr_fsm.objectives.kernels.facility import NUM_SAMPLES
+from flwr_fsm.objectives.kernels.lanes import LANES
 from flwr_fsm.objectives.matrix import MAX_ENTRY, MAX_HELD_ENTRIES, as_matrix
 
 _REMEMBERED_VALUES = 64

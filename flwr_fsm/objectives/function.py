@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from flwr_fsm.arrays import ItemsLike
-from flwr_fsm.constraints.checks import as_count, as_items
+from flwr_fsm.checks import as_count, as_items
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives.base import Objective
 

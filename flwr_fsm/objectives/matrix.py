@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.arrays import Array, Floats, Items
 from flwr_fsm.errors import InputError
-from flwr_fsm.objectives import kernels
-from flwr_fsm.objectives.compiled import in_order
-from flwr_fsm.objectives.kernels import Array
+from flwr_fsm.objectives.kernels import facility as kernels
+from flwr_fsm.objectives.kernels.compiled import in_order
 
 R = TypeVar("R")
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats
 from flwr_fsm.errors import InputError, check_word
-from flwr_fsm.objectives import distances
 from flwr_fsm.objectives.computed import Computed, DenseSimilarities, Panels, SparseCosines
 from flwr_fsm.objectives.facility import FacilityLocation
+from flwr_fsm.objectives.kernels import distances
 from flwr_fsm.objectives.matrix import MAX_HELD_ENTRIES, Matrix, Stored, as_csr, as_numbers
 
 METRICS = {

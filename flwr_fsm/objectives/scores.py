@@ -3,7 +3,7 @@
 from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
-from flwr_fsm.constraints.checks import as_amounts, as_items, as_point
+from flwr_fsm.checks import as_amounts, as_items, as_point
 from flwr_fsm.objectives.base import Objective
 
 

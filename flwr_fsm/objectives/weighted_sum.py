@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
-from flwr_fsm.constraints.checks import as_amounts, as_items
+from flwr_fsm.checks import as_amounts, as_items
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives.base import Objective
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.checks import as_seed
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.errors import InputError
 from flwr_fsm.protocols.requests import Request
@@ -39,8 +40,7 @@ class Protocol(ABC):
     def __init__(self, feasible: FeasibleSets, *, fraction: float = 1.0, seed: int = 0) -> None:
         if not 0 < fraction <= 1:
             raise InputError(f"fraction_train must be above 0 and at most 1, not {fraction}")
-        if seed < 0:
-            raise InputError(f"seed must not be negative, not {seed}")
+        seed = as_seed(seed)
         self.feasible = feasible
         self.fraction = fraction
         self.seed = seed

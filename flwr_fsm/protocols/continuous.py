@@ -1,5 +1,7 @@
 """What FedCG and RobustFSM share: fractional solutions that grow by small steps."""
 
+from typing import Any
+
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
@@ -17,14 +19,13 @@ class ContinuousProtocol(Protocol):
         feasible: FeasibleSets,
         num_tracks: int,
         *,
-        fraction: float,
-        seed: int,
-        rounds: int,
-        step_size: float | None,
-        rounding: str,
-        gradient: str,
+        rounds: int = 100,
+        step_size: float | None = None,
+        rounding: str = "top",
+        gradient: str = "sampled",
+        **shared: Any,
     ) -> None:
-        super().__init__(feasible, fraction=fraction, seed=seed)
+        super().__init__(feasible, **shared)
         if isinstance(feasible.constraint, Matroid):
             raise InputError(
                 "FedCG and RobustFSM need each site to build a feasible set, and an independence "

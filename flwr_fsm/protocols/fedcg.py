@@ -1,6 +1,7 @@
 """Federated continuous greedy (Rafiey, 2024), as in §III-B of the RobustFSM paper."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,25 +25,11 @@ class ContinuousGreedy(ContinuousProtocol):
         self,
         feasible: FeasibleSets,
         *,
-        fraction: float = 1.0,
-        seed: int = 0,
-        rounds: int = 100,
-        step_size: float | None = None,
         aggregator: str = "mean",
         assumed_malicious: float = 0.49,
-        rounding: str = "top",
-        gradient: str = "sampled",
+        **shared: Any,
     ) -> None:
-        super().__init__(
-            feasible,
-            1,
-            fraction=fraction,
-            seed=seed,
-            rounds=rounds,
-            step_size=step_size,
-            rounding=rounding,
-            gradient=gradient,
-        )
+        super().__init__(feasible, 1, **shared)
         if not 0 <= assumed_malicious < 0.5:
             raise InputError(f"assumed_malicious must be in [0, 0.5), not {assumed_malicious}")
         self.aggregator = check_word("aggregator", aggregator, AGGREGATORS)

@@ -24,26 +24,12 @@ class CoresetGreedy(ContinuousProtocol):
         self,
         feasible: FeasibleSets,
         *,
-        fraction: float = 1.0,
-        seed: int = 0,
-        rounds: int = 100,
-        step_size: float | None = None,
         coreset: str = "both",
         coreset_fraction: float = 2 / 3,
-        rounding: str = "top",
-        gradient: str = "sampled",
+        **shared: Any,
     ) -> None:
         self.tracks = TRACKS[check_word("coreset", coreset, TRACKS)]
-        super().__init__(
-            feasible,
-            len(self.tracks),
-            fraction=fraction,
-            seed=seed,
-            rounds=rounds,
-            step_size=step_size,
-            rounding=rounding,
-            gradient=gradient,
-        )
+        super().__init__(feasible, len(self.tracks), **shared)
         if not 0 < coreset_fraction <= 1:
             raise InputError(f"coreset_fraction must be in (0, 1], not {coreset_fraction}")
         self.coreset_fraction = coreset_fraction

@@ -9,6 +9,7 @@ from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.proportional import ProportionalGreedy
 from flwr_fsm.strategies.result import Round, SelectionResult, Site
 from flwr_fsm.strategies.robustfsm import RobustFSM
+from flwr_fsm.strategies.standard import StandardStrategy, applicable
 
 STRATEGIES: dict[str, Callable[..., SelectionStrategy]] = {
     "fedcg": FedCG,
@@ -32,4 +33,6 @@ __all__ = [
     "SelectionResult",
     "SelectionStrategy",
     "Site",
+    "StandardStrategy",
+    "applicable",
 ]

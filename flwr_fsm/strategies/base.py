@@ -4,7 +4,7 @@ import dataclasses
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
@@ -15,7 +15,7 @@ from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.protocols.base import Protocol
 from flwr_fsm.strategies.legacy import LegacyStrategy
 from flwr_fsm.strategies.links import GridLink
-from flwr_fsm.strategies.options import Options, OptionValues
+from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import SelectionResult
 from flwr_fsm.strategies.roster import logger
 from flwr_fsm.strategies.run import EvaluateFn, Listener, Run
@@ -40,7 +40,7 @@ class SelectionStrategy(Strategy):
         The run in progress, or the last one.
     """
 
-    def __init__(self, protocol: Protocol, **options: Unpack[OptionValues]) -> None:
+    def __init__(self, protocol: Protocol, **options: Any) -> None:
         self.protocol = protocol
         self.options = Options(**options)
         self.listeners: list[Listener] = []

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from flwr.common import FitIns, FitRes, Parameters, Scalar, ndarrays_to_parameters
 from flwr.server import (
@@ -13,17 +13,30 @@ from flwr.server import (
     SimpleClientManager,
 )
 from flwr.server.client_proxy import ClientProxy
-from flwr.server.server import fit_clients
 from flwr.server.strategy import Strategy
 
 from flwr_fsm import wire
 from flwr_fsm.errors import InputError
+from flwr_fsm.flower_internals import fit_clients
 from flwr_fsm.strategies.links import MAX_THREADS, NO_REPLY, SILENCE, Call, Link
 from flwr_fsm.strategies.result import SelectionResult
-from flwr_fsm.strategies.run import EvaluateFn
+from flwr_fsm.strategies.run import EvaluateFn, Run
 
-if TYPE_CHECKING:
-    from flwr_fsm.strategies.base import SelectionStrategy
+
+class _Modern(Protocol):
+    """What is needed of the Message API strategy."""
+
+    @property
+    def max_rounds(self) -> int: ...
+
+    @property
+    def result(self) -> SelectionResult: ...
+
+    def begin(self) -> Run: ...
+
+    def finish(self) -> SelectionResult: ...
+
+    def check_secure_aggregation(self) -> None: ...
 
 
 class LegacyStrategy(Strategy):
@@ -32,7 +45,7 @@ class LegacyStrategy(Strategy):
     Roll calls, and rounds that are asked again, happen inside the loop's own rounds.
     """
 
-    def __init__(self, strategy: "SelectionStrategy", evaluate_fn: EvaluateFn | None) -> None:
+    def __init__(self, strategy: _Modern, evaluate_fn: EvaluateFn | None) -> None:
         self.strategy = strategy
         self.evaluate_fn = evaluate_fn
         self._evaluated = -1
@@ -49,7 +62,7 @@ class LegacyStrategy(Strategy):
     @property
     def selection(self) -> list[int]:
         """The selection. Reading it before the run has finished is an error."""
-        return self.strategy.selection
+        return self.result.selection
 
     def components(self) -> ServerAppComponents:
         """Return what a `server_fn` returns, with enough rounds and a thread for every site."""

@@ -2,7 +2,6 @@
 
 import itertools
 import time
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,17 +12,12 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from flwr_fsm import wire
+from flwr_fsm.flower_internals import POLL_SECONDS, is_unreadable_reply
 
 SILENCE = wire.Failure("timeout", "no reply before the deadline")
 NO_REPLY = wire.Failure("error", "no reply")
 MAX_THREADS = 1024
 """The most sites that are waited for at once, where each needs a thread."""
-
-_PAUSES = {"HttpGrid": 0.3, "InMemoryGrid": 0.03}
-"""Seconds between looks for replies. Flower's own, 3 and 0.1, waste up to half of a round.
-
-Its grids go by name here, because importing them takes 50 MB.
-"""
 
 _HEADING = attrgetter("metadata")
 
@@ -121,14 +115,12 @@ class GridLink(Link):
     def _send_batch(self, messages: list[Message]) -> list[Message] | None:
         """Return the replies, or None if Flower failed to deserialize one."""
         try:
-            if (pause := _PAUSES.get(type(self.grid).__name__)) and not self._one_by_one:
+            if (pause := POLL_SECONDS.get(type(self.grid).__name__)) and not self._one_by_one:
                 replies = _poll(self.grid, messages, self.timeout, pause)
             else:
                 replies = list(self.grid.send_and_receive(messages, timeout=self.timeout))
         except Exception as error:
-            names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
-            no_message = isinstance(error, AttributeError) and names[-1] == "pull_messages"
-            if no_message or "inflate_object_from_contents" in names:
+            if is_unreadable_reply(error):
                 return None
             raise
         # The sender named in a reply's body is the site's own claim: it must quote our request.

@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, TypeAlias
 
 from flwr_fsm.arrays import Floats
-from flwr_fsm.constraints.checks import as_amounts, as_count
+from flwr_fsm.checks import as_amounts, as_count
 from flwr_fsm.errors import InputError
 
 if TYPE_CHECKING:
@@ -106,19 +106,3 @@ class Options:
     def needed(self, asked: int) -> int:
         """Return how many of `asked` sites make a quorum."""
         return max(1, math.ceil(self.quorum * asked - 1e-9))
-
-
-class OptionValues(TypedDict, total=False):
-    """The fields of `Options`, as keyword arguments."""
-
-    weights: Weights | None
-    catalogue: "Catalogue | None"
-    fingerprint: str | None
-    min_available_nodes: int
-    quorum: float
-    max_retries: int
-    timeout: float
-    connect_timeout: float
-    secure_aggregation: bool
-    checkpoint: PathLike | None
-    output: PathLike | None

@@ -5,15 +5,15 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Context, Message, RecordDict
+from flwr.app import ConfigRecord, Context, Message
 from flwr.common import FitIns, FitRes, Parameters
 from flwr.server import LegacyContext
 from flwr.server.workflow import SecAggPlusWorkflow
-from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
 
 from flwr_fsm import wire
 from flwr_fsm.arrays import Floats
 from flwr_fsm.errors import QuorumError
+from flwr_fsm.flower_internals import workflow_state
 from flwr_fsm.strategies.links import Call, GridLink
 
 MIN_SITES = 3
@@ -55,12 +55,7 @@ def _run_workflow(host: Any, num_sites: int, server_round: int) -> None:
         clipping_range=1.0,
         quantization_range=1024,
     )
-    state = RecordDict(
-        {
-            MAIN_CONFIGS_RECORD: ConfigRecord({Key.CURRENT_ROUND: server_round}),
-            MAIN_PARAMS_RECORD: ArrayRecord(),
-        }
-    )
+    state = workflow_state(server_round)
     workflow(host, LegacyContext(Context(0, 0, {}, state, {}), strategy=host))
 
 

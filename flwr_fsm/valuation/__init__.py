@@ -3,33 +3,33 @@
 `shapley_values` needs only NumPy. The names that need Flower or SciPy load on first use.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from flwr_fsm.lazy import on_first_use
 from flwr_fsm.valuation.evaluators import BatchLoss, Evaluator, Loss, SoftmaxLoss
-from flwr_fsm.valuation.history import History
+from flwr_fsm.valuation.horizontal.history import History
 from flwr_fsm.valuation.result import Valuation, relative_difference
-from flwr_fsm.valuation.shapley import ShapleyValues, shapley_values
+from flwr_fsm.valuation.shapley.values import ShapleyValues, shapley_values
 
 if TYPE_CHECKING:
-    from flwr_fsm.valuation.comfedsv import ComFedSV
-    from flwr_fsm.valuation.estimators import FedSV
-    from flwr_fsm.valuation.fedbcd import FedBCD
-    from flwr_fsm.valuation.horizontal import value_history
-    from flwr_fsm.valuation.owner import owner_app
-    from flwr_fsm.valuation.predicted import Predicted
+    from flwr_fsm.valuation.horizontal.absentees import Predicted
+    from flwr_fsm.valuation.horizontal.comfedsv import ComFedSV
+    from flwr_fsm.valuation.horizontal.estimators import FedSV
+    from flwr_fsm.valuation.horizontal.strategy import Valued
+    from flwr_fsm.valuation.horizontal.value import value_history
     from flwr_fsm.valuation.replay import BallotRecorder
-    from flwr_fsm.valuation.strategy import Valued
+    from flwr_fsm.valuation.vertical.fedbcd import FedBCD
+    from flwr_fsm.valuation.vertical.owner import owner_app
 
-_MODULES = {
+_HOMES = {
     "BallotRecorder": "replay",
-    "ComFedSV": "comfedsv",
-    "FedBCD": "fedbcd",
-    "FedSV": "estimators",
-    "Predicted": "predicted",
-    "Valued": "strategy",
-    "owner_app": "owner",
-    "value_history": "horizontal",
+    "ComFedSV": "horizontal.comfedsv",
+    "FedBCD": "vertical.fedbcd",
+    "FedSV": "horizontal.estimators",
+    "Predicted": "horizontal.absentees",
+    "Valued": "horizontal.strategy",
+    "owner_app": "vertical.owner",
+    "value_history": "horizontal.value",
 }
 
 __all__ = [
@@ -53,7 +53,4 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    if name in _MODULES:
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _HOMES)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.constraints.checks import as_count
+from flwr_fsm.checks import as_count
 from flwr_fsm.errors import InputError
 
 MAX_RANK = 64

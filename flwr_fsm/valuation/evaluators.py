@@ -6,39 +6,16 @@ All of them answer one question: given a model and the clients' updates, what is
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flwr_fsm.arrays import Floats, Mask
+from flwr_fsm.arrays import Floats
 from flwr_fsm.errors import InputError
-from flwr_fsm.valuation.history import Layout, Model
+from flwr_fsm.valuation.horizontal.history import Model, ModelLayout
+from flwr_fsm.valuation.mixes import Losses, Mixes
 
-
-class Mixes(NamedTuple):
-    """In row k, the model moves by ``scales[k]`` × the sum of each member's share × update."""
-
-    members: Mask
-    """Coalitions × clients."""
-    shares: Floats
-    scales: Floats
-
-    def dense(self) -> Floats:
-        """Return the factor of each update, coalitions × clients."""
-        return np.asarray(self.members * self.shares * self.scales[:, None])
-
-    def part(self, start: int, stop: int) -> "Mixes":
-        return Mixes(self.members[start:stop], self.shares, self.scales[start:stop])
-
-    def map(self, score: Callable[["Mixes"], ArrayLike], batch_size: int) -> Floats:
-        """Return the scores of all rows, asked for in batches."""
-        starts = range(0, len(self.members), batch_size)
-        scores = (score(self.part(start, start + batch_size)) for start in starts)
-        return np.concatenate([np.asarray(each, dtype=float).ravel() for each in scores])
-
-
-Losses: TypeAlias = Callable[[Mixes], Floats]
 Gradients: TypeAlias = Callable[[Model], Iterable[Model]]
 
 _CELLS_IN_MEMORY = 2**24
@@ -48,10 +25,10 @@ class Evaluator(ABC):
     """A loss on the server's validation data. Lower is better."""
 
     @abstractmethod
-    def around(self, layout: Layout, model: Floats, updates: Floats) -> Losses:
+    def around(self, layout: ModelLayout, model: Floats, updates: Floats) -> Losses:
         """Prepare one round. `model` and each row of `updates` are flattened by `layout`."""
 
-    def directions(self, layout: Layout, model: Floats) -> Floats | None:
+    def directions(self, layout: ModelLayout, model: Floats) -> Floats | None:
         """Return a few flattened gradients that updates tend to be mixes of, if any are known."""
         return None
 
@@ -85,14 +62,14 @@ class BatchLoss(Evaluator):
         self.batch_size = batch_size
         self.gradients_fn = gradients_fn
 
-    def directions(self, layout: Layout, model: Floats) -> Floats | None:
+    def directions(self, layout: ModelLayout, model: Floats) -> Floats | None:
         if self.gradients_fn is None:
             return None
         gradients = self.gradients_fn(layout.unflatten(model.copy()))
         zeros = layout.unflatten(np.zeros_like(model))
         return np.array([layout.flatten(zeros | gradient) for gradient in gradients])
 
-    def around(self, layout: Layout, model: Floats, updates: Floats) -> Losses:
+    def around(self, layout: ModelLayout, model: Floats, updates: Floats) -> Losses:
         def score(mixes: Mixes) -> ArrayLike:
             moved = model + mixes.dense().astype(model.dtype) @ updates
             return self.loss_fn(layout.unflatten(moved))
@@ -140,13 +117,13 @@ class SoftmaxLoss(Evaluator):
         if not np.isfinite(self.features).all():
             raise InputError("the validation features hold NaN or infinite values")
 
-    def around(self, layout: Layout, model: Floats, updates: Floats) -> Losses:
+    def around(self, layout: ModelLayout, model: Floats, updates: Floats) -> Losses:
         from flwr_fsm.valuation.softmax import cross_entropies  # Numba is slow to import.
 
         logits = self._logits(layout.unflatten(np.vstack([model, updates])))
         return cross_entropies(logits, self.labels)
 
-    def directions(self, layout: Layout, model: Floats) -> Floats:
+    def directions(self, layout: ModelLayout, model: Floats) -> Floats:
         """Return the gradient on each class of the validation records."""
         errors = softmax_errors(self._logits(layout.unflatten(model[None]))[0].T, self.labels)
         groups = self.labels == np.unique(self.labels)[:, None]

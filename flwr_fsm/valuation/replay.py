@@ -20,7 +20,7 @@ from flwr_fsm.objectives import Objective
 from flwr_fsm.protocols.base import Ballots, Protocol
 from flwr_fsm.protocols.requests import RankRequest, Request
 from flwr_fsm.valuation.result import Valuation
-from flwr_fsm.valuation.shapley import shapley_values
+from flwr_fsm.valuation.shapley.values import shapley_values
 
 _RANDOM_DRAWS = 200
 

@@ -15,8 +15,8 @@ from clients.main import app as client_app
 from flwr_fsm import FacilityLocation, HonestClient, simulate
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
-from flwr_fsm.experiment.problem import build_problem
-from flwr_fsm.experiment.run import run_cell
+from flwr_fsm.experiment.runs.measure import run_cell
+from flwr_fsm.experiment.runs.problem import build_problem
 from flwr_fsm.objectives import check_objective
 from flwr_fsm.strategies import STRATEGIES
 from strategies.main import app as server_app

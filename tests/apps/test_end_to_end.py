@@ -9,8 +9,8 @@ import pandas as pd
 
 from flwr_fsm import HonestClient, RobustFSM, load_catalogue, simulate
 from flwr_fsm.data.site import load_site
-from flwr_fsm.experiment.problem import build_problem
-from flwr_fsm.experiment.run import run_cell
+from flwr_fsm.experiment.runs.measure import run_cell
+from flwr_fsm.experiment.runs.problem import build_problem
 from strategies.simulation import load
 from tests.apps.test_apps import DEFAULTS
 from tests.deployment import ROOT, Flower, copy_apps

@@ -12,8 +12,8 @@ from PIL import Image
 
 from flwr_fsm import load_catalogue
 from flwr_fsm.cli.main import main
-from flwr_fsm.data import image_files
-from flwr_fsm.data.image_files import open_image
+from flwr_fsm.data.readers import image_files
+from flwr_fsm.data.readers.image_files import open_image
 
 ITEMS = """id,title,x,y,kind,price
 007,Mill,0.5,0.5,old,5

@@ -8,7 +8,7 @@ from flwr_fsm.clients.attacks import ATTACKS, Coalition, IncludeAttacker
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.data.datasets import digits
 from flwr_fsm.errors import InputError
-from flwr_fsm.experiment.quality import Scale, greedy_utility, random_utility
+from flwr_fsm.experiment.runs.quality import Scale, greedy_utility, random_utility
 from flwr_fsm.protocols.fedcg import ContinuousGreedy
 from flwr_fsm.protocols.requests import GradientRequest, RankRequest, VoteRequest
 from tests.federation import FAMILIES, NUM_ITEMS, make_clients, make_objectives, make_strategy

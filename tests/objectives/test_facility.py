@@ -10,9 +10,9 @@ from flwr_fsm.objectives import (
     ProbabilisticCoverage,
     SaturatedCoverage,
     WeightedSum,
-    compiled,
     matrix,
 )
+from flwr_fsm.objectives.kernels import compiled
 
 SIMILARITY = np.random.default_rng(0).random((300, 41), dtype=np.float32)
 

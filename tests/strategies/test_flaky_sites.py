@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from flwr.app import Error, Message, RecordDict
 from flwr.server import ServerAppComponents, ServerConfig
-from flwr.superlink import grid as flowers_grids
 
 from flwr_fsm import HonestClient, simulate
 from flwr_fsm.errors import InputError, QuorumError
@@ -118,7 +117,6 @@ def test_flowers_grids_are_polled_until_all_have_replied_or_the_deadline(monkeyp
             looks.append(set(message_ids))
             return super().pull_messages(looks[-1] & {"0", "1"} if looks[1:] else {"0"})
 
-    assert all(hasattr(flowers_grids, name) for name in links._PAUSES)
     monkeypatch.setitem(links._PAUSES, "Slow", 0.001)
     looks, grid = [], Slow(lambda message, context: Message(RecordDict(), reply_to=message), 3)
     nodes = grid.get_node_ids()

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.checks import as_count, as_items
 from flwr_fsm.clients.attacks.coalition import Attacker, Coalition
 from flwr_fsm.clients.honest import merits
-from flwr_fsm.constraints.checks import as_count, as_items
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.protocols.requests import ItemRequest, RankRequest
 

@@ -1,10 +1,11 @@
 """Ways to run Flower apps on one machine: in this process, or on Ray."""
 
 from flwr_fsm.experiment.engines.local import LocalGrid
+from flwr_fsm.experiment.engines.logs import quiet
 from flwr_fsm.experiment.engines.on_ray import ray_session
+from flwr_fsm.experiment.engines.outbound import offline
 from flwr_fsm.experiment.engines.partitions import nodes_in_order, tell_partition
 from flwr_fsm.experiment.engines.simulation import ENGINES, run_app, simulate
-from flwr_fsm.experiment.engines.switches import offline, quiet
 
 __all__ = [
     "ENGINES",

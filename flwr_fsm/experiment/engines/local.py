@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from flwr.app import Context, Error, Message, RecordDict, UserConfig
-from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.serverapp import Grid
-from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
+from flwr_fsm.flower_internals import CLIENT_RAISED, FlowerRun, allow_messages, set_message_id
 from flwr_fsm.wire import copy_content, is_selection_request
 
 App: TypeAlias = Callable[[Message, Context], Message]
@@ -55,20 +53,16 @@ class LocalGrid(Grid):
             for partition, node in enumerate(range(_FIRST_NODE_ID, _FIRST_NODE_ID + num_nodes))
         }
         self.last_error: Exception | None = None
-        self._run = Run.create_empty(_RUN_ID)
+        self._run = FlowerRun.create_empty(_RUN_ID)
         self._message_ids = map(str, itertools.count())
         self._replies: dict[str, Message] = {}
-        try:
-            _ = TaskIdentity.run_id
-        except RuntimeError:  # Outside a Flower runtime, no Message can be built without these.
-            TaskIdentity.run_id, TaskIdentity.task_id = _RUN_ID, 1
-            TaskIdentity.node_id = SUPERLINK_NODE_ID
+        allow_messages(_RUN_ID)
 
-    def set_run(self, run: Run) -> None:
+    def set_run(self, run: FlowerRun) -> None:
         self._run = run
 
     @property
-    def run(self) -> Run:
+    def run(self) -> FlowerRun:
         return self._run
 
     def create_message(
@@ -87,7 +81,7 @@ class LocalGrid(Grid):
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         message_ids = []
         for message in messages:
-            vars(message.metadata)["_message_id"] = message_id = next(self._message_ids)
+            set_message_id(message, message_id := next(self._message_ids))
             message_ids.append(message_id)
             if context := self.contexts.get(message.metadata.dst_node_id):
                 self._replies[message_id] = self._deliver(message, context)
@@ -115,4 +109,4 @@ class LocalGrid(Grid):
 def error_reply(message: Message, error: Exception) -> Message:
     """Return the reply of a simulated node that raised `error`."""
     reason = f"{type(error).__name__}: {error}"
-    return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason), reply_to=message)
+    return Message(Error(CLIENT_RAISED, reason), reply_to=message)

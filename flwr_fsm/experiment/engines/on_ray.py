@@ -9,15 +9,16 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
-from unittest.mock import patch
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
 from flwr_fsm.experiment.engines.local import App, error_reply
+from flwr_fsm.experiment.engines.outbound import offline
 from flwr_fsm.experiment.engines.partitions import WHICH_PARTITION, nodes_in_order, tell_partition
-from flwr_fsm.experiment.engines.switches import offline, ray_home
+from flwr_fsm.experiment.engines.ray_internals import ray_home
+from flwr_fsm.temporary import environment
 
 _T = TypeVar("_T")
 _HUSH = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0", "FLWR_LOG_LEVEL": "ERROR"}
@@ -61,7 +62,7 @@ def ray_session() -> Iterator[Any]:
             usual = {name: os.environ[name] for name in private if name in os.environ}
             if os.environ["RAY_USAGE_STATS_ENABLED"] != "0":
                 private = {}
-            with patch.dict(os.environ, {**_HUSH, **os.environ, **path, **private}):
+            with environment({**_HUSH, **os.environ, **path, **private}):
                 ray.init(
                     address=os.environ.get("RAY_ADDRESS", "local"),
                     include_dashboard=False,

@@ -14,8 +14,8 @@ from flwr_fsm.clients import SelectionClient
 from flwr_fsm.clients.handler import serve
 from flwr_fsm.errors import InputError, QuorumError, check_word
 from flwr_fsm.experiment.engines.local import App, LocalGrid
+from flwr_fsm.experiment.engines.logs import quiet
 from flwr_fsm.experiment.engines.on_ray import run_on_ray
-from flwr_fsm.experiment.engines.switches import quiet
 from flwr_fsm.strategies import SelectionResult, SelectionStrategy
 from flwr_fsm.strategies.result import problems
 from flwr_fsm.strategies.run import EvaluateFn

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 
-from flwr_fsm.experiment.figures import STYLE
-from flwr_fsm.experiment.tables import means, with_interval
-from flwr_fsm.experiment.valuation.figures import draw
+from flwr_fsm.experiment.report.charts import STYLE
+from flwr_fsm.experiment.report.tables import means, with_interval
+from flwr_fsm.experiment.valuation.charts import draw
 from flwr_fsm.experiment.valuation.study import FORMAT, Outcome, Study, measure_table, value_table
 from flwr_fsm.experiment.valuation.trial import TRUTH, Trial
 from flwr_fsm.storage import atomic_write

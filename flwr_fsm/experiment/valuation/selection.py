@@ -3,20 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 
+from flwr_fsm.checks import as_count
 from flwr_fsm.clients import HonestClient
 from flwr_fsm.clients.attacks import ATTACKS, Coalition
-from flwr_fsm.constraints.checks import as_count
 from flwr_fsm.data.datasets import DATASETS
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.experiment.choices import Choice, choose
 from flwr_fsm.experiment.engines import simulate
+from flwr_fsm.experiment.settings import between, one_of
 from flwr_fsm.experiment.valuation.trial import ORDINARY, Setup, Trial
 from flwr_fsm.objectives import FacilityLocation
-from flwr_fsm.strategies import STRATEGIES
+from flwr_fsm.strategies import STRATEGIES, applicable
 from flwr_fsm.valuation import BallotRecorder
 
 VALIDATION_RECORDS = 360
@@ -27,25 +28,21 @@ def _recount(budget: int | None = None) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Selection(Setup):
+class SelectionSetup(Setup):
     """A selection run. The last `attackers` of the `clients` attack."""
 
-    dataset: str = "digits"
-    clients: int = 9
-    attackers: int = 3
+    dataset: Annotated[str, one_of("dataset", DATASETS)] = "digits"
+    clients: Annotated[int, between(2, 200)] = 9
+    attackers: Annotated[int, between(0, 10_000)] = 3
     attack: str = "include-fixed"
-    strategy: str = "proportional"
-    rank: int = 10
-    rounds: int = 20
-    """For FedCG and RobustFSM. ProportionalGreedy sets its own."""
-    alpha: float = 0.5
-
-    LIMITS: ClassVar = {"clients": (2, 200), "rank": (1, 100), "rounds": (1, 1000)}
+    strategy: Annotated[str, one_of("strategy", STRATEGIES)] = "proportional"
+    rank: Annotated[int, between(1, 100)] = 10
+    rounds: Annotated[int, between(1, 1_000)] = 20
+    """For the strategies that take a number of rounds."""
+    alpha: Annotated[float, between(0, 10_000)] = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_word("dataset", self.dataset, DATASETS)
-        check_word("strategy", self.strategy, STRATEGIES)
         check_word("attack", self.attack, ["none", *ATTACKS])
         if self.attack != "none" and 2 * self.attackers >= self.clients:
             raise InputError(f"attackers must be fewer than half of the {self.clients} clients")
@@ -62,7 +59,7 @@ class Selection(Setup):
             FacilityLocation(dataset.similarity(np.setdiff1d(rows, held), split.catalogue))
             for rows in split.records
         ]
-        options = {} if self.strategy == "proportional" else {"rounds": self.rounds}
+        options = applicable(STRATEGIES[self.strategy], rounds=self.rounds)
         strategy = STRATEGIES[self.strategy](
             num_items=len(split.catalogue), rank=self.rank, seed=seed, **options
         )

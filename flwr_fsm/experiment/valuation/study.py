@@ -1,30 +1,39 @@
 """A valuation study: its file, its runs, and its tables."""
 
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
 
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.experiment.choices import Choice
-from flwr_fsm.experiment.sweep_file import checked_table, naming
-from flwr_fsm.experiment.valuation.selection import Selection
+from flwr_fsm.experiment.settings import (
+    Seed,
+    between,
+    checked,
+    checked_table,
+    listed,
+    named,
+    naming,
+    read_file,
+    sections,
+)
+from flwr_fsm.experiment.valuation.selection import SelectionSetup
 from flwr_fsm.experiment.valuation.training import Training
 from flwr_fsm.experiment.valuation.trial import Setup, Trial
 from flwr_fsm.experiment.valuation.vertical import Vertical
 
 FORMAT = 1
-MAX_SEEDS = 10_000
+MAX_CASES, MAX_SEEDS = 24, 10_000
 FIGURES = {"values": "", "twins": "twins", "spectrum": "spectrum", "accuracy": "truth"}
 """Each figure, with the setting that it needs."""
 KINDS: dict[str, tuple[type[Setup], str]] = {
     "training": (Training, "predicted"),
     "vertical": (Vertical, "low-rank"),
-    "selection": (Selection, "recount"),
+    "selection": (SelectionSetup, "recount"),
 }
 """Each kind of run, with its default estimator."""
 
@@ -64,28 +73,27 @@ class Study:
 def read_study(path: Path, changes: Mapping[str, Any] | None = None) -> Study:
     """Return the study that the TOML file `path` describes, with `changes` to every case."""
     with naming(str(path)):
-        file = tomllib.loads(path.read_text("utf-8-sig"))
+        _, file = read_file(path)
         return make_study({"title": path.stem} | file, changes)
 
 
 def make_study(file: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Study:
     """Check a study's settings. Those of a ``case`` table override the shared ones."""
-    if file.get("version", FORMAT) != FORMAT:
-        raise InputError(f"this flwr-fsm reads version {FORMAT}, not {file['version']!r}")
     kind, figure = file.get("kind", "training"), file.get("figure", "values")
     check_word("kind", kind, KINDS)
     check_word("figure", figure, FIGURES)
     keys = [*(field.name for field in fields(KINDS[kind][0])), *_CASE_KEYS]
     checked_table(dict(file), [*keys, *_FILE_KEYS])
-    tables = file.get("case") or {kind: {}}
-    if not isinstance(tables, dict) or len(tables) > 24:
-        raise InputError("give at most 24 cases, each with a name of its own, as in [case.mine]")
-    shared, cases = {key: file[key] for key in keys if key in file}, []
-    for name, table in tables.items():
-        with naming(f"case {name!r}" if "case" in file else ""):
-            settings = shared | checked_table(table, keys) | checked_table(changes or {}, keys)
-            cases.append(_case(name, kind, settings))
-            _check_figure(figure, cases[-1].setup)
+    replaced = checked_table(changes or {}, keys)
+
+    def build(name: str, settings: dict[str, Any]) -> Case:
+        case = _case(name, kind, settings | replaced)
+        _check_figure(figure, case.setup)
+        return case
+
+    cases = sections(file, "case", build, inherited=keys, lone={kind: {}})
+    if len(cases) > MAX_CASES:
+        raise InputError(f"it has {len(cases)} cases; the limit is {MAX_CASES}")
     return Study(str(file.get("title", "")), figure, cases)
 
 
@@ -123,21 +131,14 @@ def _each_valuation(outcomes: list[Outcome]) -> Iterator[tuple[dict[str, Any], T
 def _case(name: str, kind: str, table: dict[str, Any]) -> Case:
     if not re.fullmatch(r"\w[\w ,.%-]{0,59}", name):
         raise InputError("a case's name takes at most 60 letters, digits, spaces and , . % -")
-    count, first = table.get("seeds", 1), table.get("first_seed", 0)
-    if type(count) is not int or not 1 <= count <= MAX_SEEDS:
-        raise InputError(f"seeds must be a count of 1 to {MAX_SEEDS}, not {count!r}")
-    if type(first) is not int or first < 0:
-        raise InputError(f"a seed must be a whole number of 0 or more, not {first!r}")
+    count = checked("seeds", Annotated[int, between(1, MAX_SEEDS)], table.get("seeds", 1))
+    first = checked("first_seed", Seed, table.get("first_seed", 0))
     make, default = KINDS[kind]
     setup = make(**{key: value for key, value in table.items() if key not in _CASE_KEYS})
-    entries, estimators = table.get("estimators", default), []
-    for entry in entries if isinstance(entries, list) and entries else [entries]:
-        options = dict(entry) if isinstance(entry, dict) else {"name": entry}
-        label = options.pop("name", None)
-        if not isinstance(label, str):
-            raise InputError(f'estimators takes names, or {{name = "..."}} tables, not {entry!r}')
-        estimators.append(setup.estimator(label, options))
-        estimators[-1]()  # Refuses a bad option now.
+    entries = listed("estimators", table.get("estimators", default))
+    estimators = [setup.estimator(*named("estimators", entry)) for entry in entries]
+    for estimator in estimators:
+        estimator()  # Refuses a bad option now.
     return Case(name, setup, estimators, range(first, first + count))
 
 

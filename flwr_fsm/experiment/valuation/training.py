@@ -4,24 +4,25 @@ import random
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg
 
 from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.errors import InputError
 from flwr_fsm.experiment.choices import Choice, choose
 from flwr_fsm.experiment.engines import LocalGrid, quiet
+from flwr_fsm.experiment.settings import between, one_of
 from flwr_fsm.experiment.valuation.data import TABLES, Labelled
 from flwr_fsm.experiment.valuation.trial import ORDINARY, TRUTH, Setup, Trial
 from flwr_fsm.valuation import History, SoftmaxLoss, Valued, value_history
 from flwr_fsm.valuation.evaluators import softmax_errors
-from flwr_fsm.valuation.games import Game, GameName
-from flwr_fsm.valuation.history import Model
-from flwr_fsm.valuation.horizontal import ESTIMATORS
-from flwr_fsm.valuation.shapley import all_coalitions
+from flwr_fsm.valuation.horizontal.games import Game, GameName
+from flwr_fsm.valuation.horizontal.history import Model
+from flwr_fsm.valuation.horizontal.value import ESTIMATORS
+from flwr_fsm.valuation.shapley.values import all_coalitions
 
 VALIDATION_RECORDS = 360
 NOISE_PER_CLIENT = 0.05
@@ -32,35 +33,24 @@ FLIPPED_SHARE = 0.3
 class Training(Setup):
     """Horizontal training. docs/valuation.md describes each setting."""
 
-    dataset: str = "digits"
-    clients: int = 10
-    per_round: int = 3
-    rounds: int = 10
+    dataset: Annotated[str, one_of("dataset", TABLES)] = "digits"
+    clients: Annotated[int, between(2, 500)] = 10
+    per_round: Annotated[int, between(1, 500)] = 3
+    rounds: Annotated[int, between(1, 1_000)] = 10
     full_first_round: bool = True
-    partition: str = "two-classes"
+    partition: Annotated[str, one_of("partition", ("two-classes", "iid"))] = "two-classes"
     twins: bool = False
-    free_riders: int = 0
-    flipped: int = 0
+    free_riders: Annotated[int, between(0, 10_000)] = 0
+    flipped: Annotated[int, between(0, 10_000)] = 0
     graded_noise: bool = False
-    local_steps: int = 5
-    learning_rate: float = 0.1
+    local_steps: Annotated[int, between(1, 1_000)] = 5
+    learning_rate: Annotated[float, between(1e-06, 100)] = 0.1
     game: GameName = "additive"
     truth: bool = True
     spectrum: bool = False
 
-    LIMITS: ClassVar = {
-        "clients": (2, 500),
-        "per_round": (1, 500),
-        "rounds": (1, 1000),
-        "local_steps": (1, 1000),
-        "learning_rate": (1e-6, 100),
-    }
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_word("dataset", self.dataset, TABLES)
-        check_word("partition", self.partition, ("two-classes", "iid"))
-        check_word("game", self.game, ("additive", "average"))
         if self.per_round > self.clients:
             raise InputError(f"per_round is {self.per_round}, but there are {self.clients} clients")
         if 2 * self.twins + self.flipped + self.free_riders > self.clients:

@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, SupportsFloat
+from typing import SupportsFloat
 
 import numpy as np
 from scipy.stats import spearmanr
 
 from flwr_fsm.arrays import Floats
-from flwr_fsm.errors import InputError
 from flwr_fsm.experiment.choices import Choice
+from flwr_fsm.experiment.settings import Checked
 from flwr_fsm.valuation import Valuation, relative_difference
 
 TRUTH = "truth"
@@ -58,19 +58,8 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Setup(ABC):
+class Setup(Checked, ABC):
     """The settings of one kind of run. Its fields are the keys of a study's file."""
-
-    LIMITS: ClassVar[Mapping[str, tuple[float, float]]] = {}
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value, kind = getattr(self, field.name), type(field.default)
-            if type(value) is not kind and (kind, type(value)) != (float, int):
-                raise InputError(f"{field.name} must be of type {kind.__name__}, not {value!r}")
-            low, high = self.LIMITS.get(field.name, (0, 10_000))
-            if kind in (int, float) and not low <= value <= high:
-                raise InputError(f"{field.name} must be {low:g} to {high:g}, not {value}")
 
     @abstractmethod
     def estimator(self, name: str, options: Mapping[str, object]) -> Choice:

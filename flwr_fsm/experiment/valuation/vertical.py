@@ -3,20 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from flwr.app import Context
 
 from flwr_fsm.arrays import Floats
-from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.errors import InputError
 from flwr_fsm.experiment.choices import Choice, choose
 from flwr_fsm.experiment.engines import run_app
+from flwr_fsm.experiment.settings import between, one_of
 from flwr_fsm.experiment.valuation.data import TABLES
 from flwr_fsm.experiment.valuation.trial import ORDINARY, TRUTH, Setup, Trial
 from flwr_fsm.valuation import FedBCD, owner_app
 from flwr_fsm.valuation.completion import check_settings
-from flwr_fsm.valuation.vertical import EmbeddingHistory, value_embeddings
+from flwr_fsm.valuation.vertical.verfedsv import EmbeddingHistory, value_embeddings
 
 NOISE_FEATURES = 20
 
@@ -33,23 +34,12 @@ COMPLETIONS: dict[str, Any] = {"low-rank": _low_rank, "last": lambda: {"completi
 class Vertical(Setup):
     """Vertical training. Of the `clients`, the first two are twins and the last holds noise."""
 
-    dataset: str = "digits"
-    clients: int = 5
-    rounds: int = 100
-    batches: int = 16
-    learning_rate: float = 0.5
+    dataset: Annotated[str, one_of("dataset", TABLES)] = "digits"
+    clients: Annotated[int, between(3, 30)] = 5
+    rounds: Annotated[int, between(2, 1_000)] = 100
+    batches: Annotated[int, between(1, 1_000)] = 16
+    learning_rate: Annotated[float, between(1e-06, 100)] = 0.5
     truth: bool = True
-
-    LIMITS: ClassVar = {
-        "clients": (3, 30),
-        "rounds": (2, 1000),
-        "batches": (1, 1000),
-        "learning_rate": (1e-6, 100),
-    }
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_word("dataset", self.dataset, TABLES)
 
     def estimator(self, name: str, options: Mapping[str, object]) -> Choice:
         return choose("estimator", name, COMPLETIONS, options)

@@ -13,7 +13,7 @@ from flwr_fsm import FacilityLocation, HonestClient, Matroid, simulate
 from flwr_fsm.clients import SelectionClient
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import offline, run_app
-from flwr_fsm.experiment.engines.switches import OFFLINE
+from flwr_fsm.experiment.engines.outbound import OFFLINE
 from tests.federation import NUM_ITEMS, Federation, make_clients, make_strategy, trail
 
 

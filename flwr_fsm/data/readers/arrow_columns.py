@@ -1,0 +1,81 @@
+"""Columns as Arrow holds them. Text stays text until it is used, so that ids keep their zeros.
+
+Arrow imports pandas, which takes a third of a second, to convert a chunked array or a Python
+scalar. The paths that clean files take do neither.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from flwr_fsm.arrays import Floats
+from flwr_fsm.data.readers.dialect import mostly_numeric
+from flwr_fsm.data.readers.table import Column, Id, as_text
+
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+
+
+class ArrowColumn(Column):
+    """A column of a text file, a Parquet file or a data frame.
+
+    Only a text file has no types, and must say whether the column is `numeric`.
+    """
+
+    def __init__(
+        self, name: str, cells: pa.ChunkedArray, *, numeric: bool | None = None, decimal: str = "."
+    ) -> None:
+        self._cells, self._decimal = cells, decimal
+        self._written = cells.type in _TEXT_TYPES
+        self._typed = numeric is None
+        if numeric is None:
+            # Numbers kept as text, or spoilt by one word, must not drop out of the features.
+            numeric = mostly_numeric(self.text(slice(200))) if self._written else _is_number(cells)
+        super().__init__(name, numeric=numeric)
+
+    def text(self, rows: slice = slice(None)) -> list[str]:
+        return [as_text(cell).strip() for cell in self._cells[rows].to_pylist()]
+
+    def labels(self) -> list[Id]:
+        if pa.types.is_integer(self._cells.type) and not self._cells.null_count:
+            return list(self._cells.to_pylist())
+        return list(self.text()) if self._typed and self._written else super().labels()
+
+    def numbers(self) -> Floats:
+        cells = self._cells
+        if self._written:
+            cells = self._parsed()
+        elif not self.numeric:
+            return np.full(len(cells), np.nan)
+        elif cells.type != pa.float32():
+            cells = cells.cast(pa.float64(), safe=False)
+        return to_numpy(cells.fill_null(np.nan) if cells.null_count else cells)
+
+    def _parsed(self) -> pa.ChunkedArray:
+        cells = self._cells
+        if cells.type == pa.string_view():
+            cells = cells.cast(pa.large_string())
+        if self._decimal == ",":
+            # A point is then a thousands separator or a slip, and must not parse.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        try:
+            return cells.cast(pa.float64())
+        except pa.ArrowInvalid:
+            cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+            for written, meant in (("−", "-"), ("true", "1"), ("false", "0")):
+                cells = pc.replace_substring(cells, written, meant)
+            valid = pc.match_substring_regex(cells, _NUMBER)
+            return pc.if_else(valid, cells, "nan").cast(pa.float64())
+
+
+def to_numpy(cells: pa.ChunkedArray) -> NDArray[Any]:
+    """Return numbers, of which none may be null, as an array."""
+    return np.from_dlpack(cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks())
+
+
+def _is_number(cells: pa.ChunkedArray) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(cells.type) for test in tests)

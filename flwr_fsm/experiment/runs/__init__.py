@@ -1,0 +1,1 @@
+"""One simulated run: its settings, its problem and its measures."""

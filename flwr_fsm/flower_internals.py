@@ -1,0 +1,88 @@
+"""All that we use of Flower beyond its public API. tests/test_flower_internals.py pins each."""
+
+import traceback
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
+from flwr.server.server import fit_clients
+from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
+from flwr.supercore import telemetry
+from flwr.supercore.run import Run as FlowerRun
+from flwr.supercore.task_identity import TaskIdentity
+from numpy.typing import NDArray
+
+from flwr_fsm.temporary import attribute
+
+__all__ = ["FlowerRun", "fit_clients"]
+
+FIT_ARRAYS, FIT_CONFIG = "fitins.parameters", "fitins.config"
+"""The records of a ``train`` message that Flower hands to a `NumPyClient`'s `fit`."""
+
+FIT_REPLY = ("fitres.metrics", "fitres.num_examples", "fitres.parameters", "fitres.status")
+"""The records in which Flower returns the result of `fit`."""
+
+CLIENT_RAISED = ErrorCode.CLIENT_APP_RAISED_EXCEPTION
+
+POLL_SECONDS = {"HttpGrid": 0.3, "InMemoryGrid": 0.03}
+"""Seconds between our looks for replies. Flower's own, 3 and 0.1, waste up to half of a round.
+
+Its grids go by name here, because importing them takes 50 MB.
+"""
+
+
+def allow_messages(run_id: int) -> None:
+    """Let this process build a `Message`, which outside a Flower runtime it cannot."""
+    try:
+        _ = TaskIdentity.run_id
+    except RuntimeError:
+        TaskIdentity.run_id, TaskIdentity.task_id = run_id, 1
+        TaskIdentity.node_id = SUPERLINK_NODE_ID
+
+
+def set_message_id(message: Message, message_id: str) -> None:
+    """Give `message` the id that replies to it will quote, as a grid does."""
+    vars(message.metadata)["_message_id"] = message_id
+
+
+def is_unreadable_reply(error: Exception) -> bool:
+    """Tell whether a grid raised `error` because it could not deserialize a reply."""
+    names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
+    no_message = isinstance(error, AttributeError) and names[-1] == "pull_messages"
+    return no_message or "inflate_object_from_contents" in names
+
+
+def is_secagg_stage(message: Message) -> bool:
+    """Tell whether `message` belongs to a round of SecAgg+."""
+    return RECORD_KEY_CONFIGS in message.content
+
+
+def workflow_state(server_round: int) -> RecordDict:
+    """Return the state that a fit workflow expects from the legacy loop around it."""
+    config = ConfigRecord({Key.CURRENT_ROUND: server_round})
+    return RecordDict({MAIN_CONFIGS_RECORD: config, MAIN_PARAMS_RECORD: ArrayRecord()})
+
+
+def telemetry_switch(value: str) -> AbstractContextManager[None]:
+    """Act as if ``FLWR_TELEMETRY_ENABLED`` had held `value` when Flower was imported."""
+    return attribute(telemetry, "FLWR_TELEMETRY_ENABLED", value)
+
+
+class UnserializedArray(Array):
+    """An `Array` that makes its bytes on demand. They cost more than scoring a small model."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        vars(self).update(
+            _array=array, dtype=array.dtype.name, shape=array.shape, stype="numpy.ndarray"
+        )
+
+    @cached_property
+    def data(self) -> bytes:  # type: ignore[override]
+        return Array(self.numpy()).data
+
+    def numpy(self) -> NDArray[Any]:
+        return np.array(vars(self)["_array"])

@@ -1,0 +1,1 @@
+"""All compiled code, and all use of Numba and llvmlite."""

@@ -1,0 +1,150 @@
+"""The result of `select`, as a table, CSV, JSON or a contact sheet."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.cells import cell_len
+
+from flwr_fsm.data.readers.table import Id
+from flwr_fsm.errors import InputError
+from flwr_fsm.storage import atomic_write
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+FILES = ("selection.csv", "selection-sites.csv", "selection.json", "selection.png")
+MAX_SITES_SHOWN = 30
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """What `select` chose. Print it for a table.
+
+    Attributes
+    ----------
+    selection, indices
+        The items in order of selection: the user's ids, and their rows in the catalogue.
+    rounds
+        Message exchanges used.
+    items
+        For each: its `order`, its `id`, and its `gain` over the items before it, per record.
+    sites
+        For each: its name (`site`), its `records`, and its `coverage`: the objective's value per
+        record, which for facility location is a record's mean similarity to its best item.
+    coverage
+        The same over all sites.
+    settings, notes
+        How it was run, and what was inferred from the input.
+    """
+
+    selection: list[Id]
+    indices: list[int]
+    rounds: int
+    items: list[Row]
+    sites: list[Row]
+    coverage: float
+    settings: Row
+    notes: list[str]
+    images: Sequence[Path] = ()
+    inputs: Sequence[Path] = ()
+
+    @property
+    def gains(self) -> list[float]:
+        """The `gain` of each of the `items`."""
+        return [item["gain"] for item in self.items]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return `items` as a data frame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.items)
+
+    def to_json(self, indent: int | None = None) -> str:
+        """Return what `--json` prints."""
+        names = [each.name for each in fields(self) if each.name not in ("images", "inputs")]
+        contents = {"version": FORMAT} | {name: getattr(self, name) for name in names}
+        return json.dumps(contents, indent=indent)
+
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write the CSV and JSON files, and a contact sheet for images. Return their paths."""
+        check_output(folder := Path(folder).expanduser(), self.inputs)
+        contents = [_csv(self.items), _csv(self.sites), self.to_json(indent=1).encode()]
+        contents += [self._contact_sheet()] if self.images else []
+        paths = [folder / name for name in FILES[: len(contents)]]
+        for path, content in zip(paths, contents, strict=True):
+            with atomic_write(path) as file:
+                file.write(content)
+        return paths
+
+    def __repr__(self) -> str:
+        sites, left_out = self.sites, []
+        if len(sites) > MAX_SITES_SHOWN:
+            sites = sorted(sites, key=lambda site: site["coverage"])[:MAX_SITES_SHOWN]
+            left_out = [f"(the {MAX_SITES_SHOWN} least covered of {len(self.sites):,} sites)"]
+        summary = (
+            f"Coverage {self.coverage:.4f} from {len(self.items):,} items "
+            f"({self.settings['strategy']}, {self.rounds} rounds)"
+        )
+        return "\n".join([*_text(self.items), "", *_text(sites), *left_out, "", summary])
+
+    def _contact_sheet(self) -> bytes:
+        from flwr_fsm.selection.contact_sheet import contact_sheet
+
+        captions = [
+            (printable(item["id"]), f"#{item['order']}  gain {item['gain']:.4f}")
+            for item in self.items
+        ]
+        return contact_sheet(self.images, captions)
+
+
+def check_output(folder: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a folder in which the results would replace an input, or become part of one."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: the output must be a folder")
+    for source in (each for each in inputs if each.exists()):
+        if source.is_dir() and folder.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{folder}: it is inside the input {source}. Choose another --out")
+        for path in (folder / name for name in FILES):
+            if path.exists() and path.samefile(source):
+                raise InputError(f"{path}: it is an input, so it is kept. Choose another --out")
+
+
+def printable(value: object) -> str:
+    """Return text that cannot move the cursor or colour a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def _csv(rows: list[Row]) -> bytes:
+    def inert(cell: object) -> object:
+        formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if formula else cell
+
+    text = io.StringIO()
+    # Quoted, since a spreadsheet that splits at semicolons would find a formula behind one.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([*map(inert, row)] for row in (rows[0], *map(dict.values, rows)))
+    # Excel reads UTF-8 as such only behind a byte-order mark.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "replace")
+
+
+def _text(rows: list[Row]) -> list[str]:
+    columns = []
+    for name, first in rows[0].items():
+        style = "{:.4f}".format if name in ("gain", "coverage") else printable
+        cells = [name, *("" if row[name] is None else style(row[name]) for row in rows)]
+        width = max(map(cell_len, cells))
+        gaps = [" " * (width - cell_len(cell)) for cell in cells]
+        pairs = zip(cells, gaps, strict=True)
+        columns.append(
+            [cell + gap if isinstance(first, str) else gap + cell for cell, gap in pairs]
+        )
+    return ["   ".join(line).rstrip() for line in zip(*columns, strict=True)]

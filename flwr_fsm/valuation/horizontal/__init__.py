@@ -1,0 +1,1 @@
+"""The value of clients that train one model on different records."""

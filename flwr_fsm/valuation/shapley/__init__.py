@@ -1,0 +1,1 @@
+"""The Shapley value of any game, exact or sampled."""

@@ -1,0 +1,1 @@
+"""The value of owners who hold different features of the same records."""
