@@ -117,7 +117,7 @@ def test_flowers_grids_are_polled_until_all_have_replied_or_the_deadline(monkeyp
             looks.append(set(message_ids))
             return super().pull_messages(looks[-1] & {"0", "1"} if looks[1:] else {"0"})
 
-    monkeypatch.setitem(links._PAUSES, "Slow", 0.001)
+    monkeypatch.setitem(links.POLL_SECONDS, "Slow", 0.001)
     looks, grid = [], Slow(lambda message, context: Message(RecordDict(), reply_to=message), 3)
     nodes = grid.get_node_ids()
     answers = links.GridLink(grid, 0.5).exchange(links.Call(1, (), {node: {} for node in nodes}))
