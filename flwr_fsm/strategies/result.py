@@ -1,6 +1,7 @@
 """What a run gives back."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -84,7 +85,7 @@ class SelectionResult(Result):
         """The exchanges of messages used, roll calls aside."""
         return len(self.history)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result as JSON."""
         document = {
             "version": 1,
@@ -96,7 +97,7 @@ class SelectionResult(Result):
             "history": self.history,
             "explanation": self.explanation,
         }
-        with atomic_write(path) as file:
+        with atomic_write(Path(path).expanduser()) as file:
             file.write(json.dumps(document, default=asdict).encode() + b"\n")
 
     def __repr__(self) -> str:
