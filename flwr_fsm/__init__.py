@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from flwr_fsm.data.catalogue import load_catalogue
     from flwr_fsm.experiment.engines import simulate
     from flwr_fsm.objectives import FacilityLocation, Objective
+    from flwr_fsm.roster import Roster, load_roster
     from flwr_fsm.selection.result import Selection
     from flwr_fsm.selection.select import select
     from flwr_fsm.strategies import FedCG, ProportionalGreedy, RobustFSM
@@ -27,9 +28,11 @@ _HOMES = {
     "ProportionalGreedy": "strategies",
     "Quotas": "constraints",
     "RobustFSM": "strategies",
+    "Roster": "roster",
     "Selection": "selection.result",
     "SelectionMod": "clients",
     "load_catalogue": "data.catalogue",
+    "load_roster": "roster",
     "select": "selection.select",
     "simulate": "experiment.engines",
 }
@@ -44,9 +47,11 @@ __all__ = [
     "ProportionalGreedy",
     "Quotas",
     "RobustFSM",
+    "Roster",
     "Selection",
     "SelectionMod",
     "load_catalogue",
+    "load_roster",
     "select",
     "simulate",
 ]
