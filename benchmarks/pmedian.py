@@ -7,22 +7,13 @@ number of clients.
 """
 
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
 
 from benchmarks.harness import Row, data_path
 from flwr_fsm import FacilityLocation, HonestClient, ProportionalGreedy, simulate
+from flwr_fsm.data.datasets.pmedian import read_instance
 from flwr_fsm.objectives import greedy, local_search
 
 CLIENTS, SEEDS = 10, 3
-
-
-def read_instance(path):
-    """Return the shortest distances and p. A repeated edge takes its last cost."""
-    (nodes, _, p), *edges = np.loadtxt(path, dtype=int).tolist()
-    graph = np.zeros((nodes, nodes))
-    for a, b, cost in edges:
-        graph[a - 1, b - 1] = graph[b - 1, a - 1] = cost
-    return shortest_path(graph), p
 
 
 def federated(similarity, p, seed):

@@ -10,6 +10,7 @@ from flwr_fsm import FacilityLocation
 from flwr_fsm.clients.handler import serve
 from flwr_fsm.experiment.engines import tell_partition
 from flwr_fsm.experiment.runs.measure import make_clients, make_strategy
+from flwr_fsm.experiment.runs.problem import build_problem
 from strategies.simulation import load
 
 app = ClientApp()
@@ -27,6 +28,6 @@ def vote(message: Message, context: Context) -> Message:
 def all_clients(config: tuple[tuple[str, object], ...], num_nodes: int) -> list[NumPyClient]:
     """Build every node's client, once in each Ray actor: nodes move between actors."""
     cell, dataset = load(dict(config), num_nodes)
-    split = dataset.split(cell.clients, cell.alpha, cell.num_items, cell.seed)
-    objectives = [FacilityLocation(matrix) for matrix in split.similarities()]
-    return make_clients(cell, objectives, make_strategy(cell))
+    problem = build_problem(dataset, [cell])
+    strategy = make_strategy(cell, problem.among_items, problem.sizes)
+    return make_clients(cell, list(map(FacilityLocation, problem.similarities)), strategy)

@@ -45,7 +45,7 @@ def main(grid: Grid, context: Context) -> None:
     nodes = nodes_in_order(grid)
     cell, dataset = load(context.run_config, len(nodes))
     problem = build_problem(dataset, [cell])
-    strategy = make_strategy(cell)
+    strategy = make_strategy(cell, problem.among_items, problem.sizes)
     strategy.options = replace(strategy.options, **run_options(context))
     result = strategy.start(grid, order=nodes)
 

@@ -16,7 +16,8 @@ DEFAULT_OUT = Path("flwr-fsm-out")
 
 def command(
     dataset: Annotated[
-        str, typer.Option(help="digits, cifar10, pathmnist, or your own module:object.")
+        str,
+        typer.Option(help="digits, cifar10, another from docs/experiments.md, or module:object."),
     ] = "digits",
     data_dir: Annotated[
         Path | None, typer.Option(help="Where the dataset is, or is downloaded to.")
@@ -25,7 +26,7 @@ def command(
         str | None,
         typer.Option(
             help="Run only this one: proportional, fedcg, fedcg-median, fedcg-multi-krum, "
-            "fedcg-nnm, robustfsm, robustfsm-sim, robustfsm-div, or module:object."
+            "fedcg-nnm, robustfsm, robustfsm-sim, robustfsm-div, catalogue-only, or module:object."
         ),
     ] = None,
     attack: Annotated[
@@ -44,6 +45,9 @@ def command(
     alpha: Annotated[
         float, typer.Option(help="The Dirichlet partition's alpha: 0.1 is skewed, 100 nearly iid.")
     ] = 0.5,
+    setup: Annotated[
+        str, typer.Option(help="paper, matched, or shifted: the clients hold three classes only.")
+    ] = "paper",
     fraction: Annotated[float, typer.Option(help="The share of clients asked each round.")] = 1.0,
     dropout: Annotated[float, typer.Option(help="The chance that a client misses a round.")] = 0.0,
     seed: Annotated[int, typer.Option(help="Fixes the catalogue, partition and run.")] = 0,
@@ -83,6 +87,7 @@ def command(
             rank=rank,
             num_items=num_items,
             seed=seed,
+            setup=setup,
         )
         for strategy_name in strategies
         for attack_name in attacks

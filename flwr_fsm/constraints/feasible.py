@@ -27,6 +27,8 @@ class FeasibleSets:
         Quotas, a budget or a matroid that the selection must also obey.
     include, exclude
         Items that must be in, and items that must stay out.
+    labelled
+        Items that are at hand already. They stay out, and only what a selection adds counts.
 
     Attributes
     ----------
@@ -41,12 +43,15 @@ class FeasibleSets:
         constraint: Constraint | None = None,
         include: Iterable[int] = (),
         exclude: Iterable[int] = (),
+        labelled: Iterable[int] = (),
     ) -> None:
         self.num_items = as_count(num_items, "num_items")
         self.rank = as_count(rank, "rank")
         self.constraint = constraint
         self.include = as_items(include, self.num_items, "include")
-        self.exclude = as_items(exclude, self.num_items, "exclude")
+        self.labelled = as_items(labelled, self.num_items, "labelled")
+        barred = np.append(as_items(exclude, self.num_items, "exclude"), self.labelled)
+        self.exclude = as_items(barred, self.num_items, "exclude")
         self.costs: Floats | None = constraint.costs if isinstance(constraint, Budget) else None
         self._included = frozenset(self.include.tolist())
         self._excluded = frozenset(self.exclude.tolist())

@@ -34,6 +34,7 @@ class Comparison:
                 {"selection": run.selection, "dataset_rows": run.rows}
                 | {name: None if math.isnan(value) else value for name, value in measures}
                 | {**cell.settings(), "attackers": cell.attackers}
+                | {"epsilon": cell.epsilon if cell.epsilon < math.inf else None}
             )
         return records
 

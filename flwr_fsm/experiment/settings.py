@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from flwr_fsm.checks import as_seed
 from flwr_fsm.errors import InputError, check_word
@@ -112,6 +113,13 @@ def naming(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}" if place else str(error)) from error
 
 
+class _Descriptions(GenerateJsonSchema):
+    """Reads a type's description, also where part of the type has no schema."""
+
+    def handle_invalid_for_json_schema(self, schema: object, error_info: str) -> dict[str, Any]:
+        return {}
+
+
 @cache
 def _adapters(kind: type[Checked]) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(kind, include_extras=True)
@@ -125,7 +133,7 @@ def _checked(name: str, adapter: TypeAdapter[Any], value: object) -> Any:
         fault = error.errors()[0]
         if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
             raise cause from None
-        wanted = adapter.json_schema().get(
+        wanted = adapter.json_schema(schema_generator=_Descriptions).get(
             "description", fault["msg"].removeprefix("Input should be ")
         )
         if fault["type"] == "int_type" and "whole" not in wanted:

@@ -178,6 +178,23 @@ class Converted(Matrix):
         return _float32(self._array[np.ix_(records, items)].T)
 
 
+class Rows(Matrix):
+    """Some rows of another matrix, in rising order."""
+
+    def __init__(self, matrix: Matrix, rows: Items) -> None:
+        super().__init__(len(rows), matrix.num_items, matrix.row_length)
+        self._matrix, self._rows, self.peak = matrix, rows, matrix.peak
+
+    def whole(self) -> Any:
+        return self._matrix.whole()[self._rows]
+
+    def block(self, records: Items) -> Block:
+        return self._matrix.block(self._rows[records])
+
+    def columns(self, records: Items, items: Items) -> Array:
+        return self._matrix.columns(self._rows[records], items)
+
+
 def as_matrix(
     entries: Any, name: str, limit: float = MAX_ENTRY, *, items: int = 1, transpose: bool = False
 ) -> Matrix:

@@ -37,6 +37,9 @@ class Protocol(ABC):
     needs_single_ballots = True
     """False if the algorithm can run on the mean ballot alone."""
 
+    weighs_records = False
+    """True if a site's say grows with its records. Otherwise only `weights` tell sites apart."""
+
     def __init__(self, feasible: FeasibleSets, *, fraction: float = 1.0, seed: int = 0) -> None:
         if not 0 < fraction <= 1:
             raise InputError(f"fraction_train must be above 0 and at most 1, not {fraction}")

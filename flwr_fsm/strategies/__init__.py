@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from flwr_fsm.strategies.base import SelectionStrategy
+from flwr_fsm.strategies.catalogue_only import CatalogueOnly
 from flwr_fsm.strategies.fedcg import FedCG
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.proportional import ProportionalGreedy
@@ -23,8 +24,13 @@ STRATEGIES: dict[str, Callable[..., SelectionStrategy]] = {
 }
 """Each takes `num_items`, `rank` and its class's options. The commands and tests use them all."""
 
+BASELINES: dict[str, Callable[..., SelectionStrategy]] = {"catalogue-only": CatalogueOnly}
+"""What the commands offer beside `STRATEGIES`, for comparison."""
+
 __all__ = [
+    "BASELINES",
     "STRATEGIES",
+    "CatalogueOnly",
     "FedCG",
     "Options",
     "ProportionalGreedy",

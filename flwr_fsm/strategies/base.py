@@ -13,11 +13,11 @@ from flwr.serverapp.strategy import Strategy
 from flwr_fsm import wire
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.protocols.base import Protocol
+from flwr_fsm.strategies.attendance import logger
 from flwr_fsm.strategies.legacy import LegacyStrategy
 from flwr_fsm.strategies.links import GridLink
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import SelectionResult
-from flwr_fsm.strategies.roster import logger
 from flwr_fsm.strategies.run import EvaluateFn, Listener, Run
 from flwr_fsm.strategies.secure import secure_mean
 

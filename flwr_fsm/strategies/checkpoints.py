@@ -11,9 +11,9 @@ import numpy as np
 from flwr_fsm.errors import InputError
 from flwr_fsm.protocols.base import Protocol
 from flwr_fsm.storage import atomic_write
+from flwr_fsm.strategies.attendance import Attendance, Member
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import Round
-from flwr_fsm.strategies.roster import Member, Roster
 
 VERSION = 1
 _STATE = "state/"
@@ -35,14 +35,14 @@ class Checkpoint:
             else None,
         }
 
-    def save(self, protocol: Protocol, roster: Roster, history: list[Round]) -> None:
+    def save(self, protocol: Protocol, attendance: Attendance, history: list[Round]) -> None:
         document = {
             "version": VERSION,
             "settings": self._settings,
-            "fingerprint": roster.fingerprint,
-            "opening_size": roster.opening_size,
-            "voters": roster.voters,
-            "outsiders": list(roster.outsiders.values()),
+            "fingerprint": attendance.fingerprint,
+            "opening_size": attendance.opening_size,
+            "voters": attendance.voters,
+            "outsiders": list(attendance.outsiders.values()),
             "history": history,
         }
         arrays: dict[str, Any] = {_STATE + name: array for name, array in protocol.state.items()}
@@ -50,7 +50,7 @@ class Checkpoint:
         with atomic_write(self.path) as file:
             np.savez_compressed(file, **arrays)
 
-    def restore(self, protocol: Protocol, roster: Roster, history: list[Round]) -> bool:
+    def restore(self, protocol: Protocol, attendance: Attendance, history: list[Round]) -> bool:
         """Continue from the file, and tell whether there was one. A refused file is left as is."""
         if not self.path.exists():
             return False
@@ -58,12 +58,15 @@ class Checkpoint:
             with self.path.open("rb") as file:
                 arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
             saved = json.loads(arrays.pop("run").tobytes())
-            self._check(saved, roster.fingerprint)
+            self._check(saved, attendance.fingerprint)
             state = {name.removeprefix(_STATE): array for name, array in arrays.items()}
             protocol.state = {name: state[name] for name in protocol.state} | state
-            roster.fingerprint, roster.opening_size = saved["fingerprint"], saved["opening_size"]
-            roster.voters = [Member(**site) for site in saved["voters"]]
-            roster.outsiders = {site["node"]: Member(**site) for site in saved["outsiders"]}
+            attendance.fingerprint, attendance.opening_size = (
+                saved["fingerprint"],
+                saved["opening_size"],
+            )
+            attendance.voters = [Member(**site) for site in saved["voters"]]
+            attendance.outsiders = {site["node"]: Member(**site) for site in saved["outsiders"]}
             history[:] = [Round(**entry) for entry in saved["history"]]
         except (InputError, PermissionError):
             raise
@@ -79,7 +82,7 @@ class Checkpoint:
             )
         theirs = saved["settings"] | {"fingerprint": saved["fingerprint"]}
         ours = self._settings | ({} if fingerprint is None else {"fingerprint": fingerprint})
-        if changed := [name for name in ours if ours[name] != theirs.get(name)]:
+        if changed := [name for name in ours if ours[name] != theirs.get(name, [])]:
             name = changed[0]
             raise InputError(
                 f"{self.path} is a checkpoint from other settings: its {name} is "

@@ -13,11 +13,11 @@ from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import QuorumError
 from flwr_fsm.protocols.base import Ballots, Protocol
 from flwr_fsm.protocols.fedcg import ContinuousGreedy
+from flwr_fsm.strategies.attendance import Attendance, Member, logger
 from flwr_fsm.strategies.checkpoints import Checkpoint
 from flwr_fsm.strategies.links import SILENCE, Call, Link
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import Round, SelectionResult, problems
-from flwr_fsm.strategies.roster import Member, Roster, logger
 from flwr_fsm.strategies.secure import MIN_SITES
 
 Listener: TypeAlias = Callable[[Ballots, Floats], object]
@@ -38,7 +38,7 @@ class Run:
     ) -> None:
         self.protocol = copy.deepcopy(protocol, {id(protocol.feasible): protocol.feasible})
         self.options = options
-        self.roster = Roster(protocol.feasible.num_items, protocol.seed, options)
+        self.attendance = Attendance(protocol.feasible.num_items, protocol.seed, options)
         self.history: list[Round] = []
         self._listeners = listeners
         self._evaluations: dict[int, MetricRecord] = {}
@@ -48,7 +48,7 @@ class Run:
         self._checkpoint = None
         if options.checkpoint is not None:
             self._checkpoint = Checkpoint(Path(options.checkpoint), protocol, options)
-            self._resumed = self._checkpoint.restore(self.protocol, self.roster, self.history)
+            self._resumed = self._checkpoint.restore(self.protocol, self.attendance, self.history)
         if self._resumed:
             logger.info("Resuming from %s after round %s", options.checkpoint, len(self.history))
 
@@ -58,11 +58,11 @@ class Run:
 
     def ask(self, link: Link) -> Call:
         """Return the next exchange. This may first wait for nodes and call the roll."""
-        server_round, roster = len(self.history) + 1, self.roster
+        server_round, attendance = len(self.history) + 1, self.attendance
         if self._resumed:
             self._resumed = False
-            roster.reattach(link)
-        self._weights = roster.attend(link, server_round)
+            attendance.reattach(link)
+        self._weights = attendance.attend(link, server_round)
         if self._attempts:
             asked = self._invited = self._second_call()
         else:
@@ -71,23 +71,25 @@ class Run:
             self._tried: set[int] = set()
             self._invited = self.protocol.invite(self._weights).tolist()
             self.needed = self.options.needed(len(self._invited))
-            asked = [v for v in self._invited if roster.voters[v].due <= server_round]
+            asked = [v for v in self._invited if attendance.voters[v].due <= server_round]
             if len(asked) < max(self.needed, MIN_SITES):
                 asked = self._invited
         self._tried.update(self._invited)
         question = wire.Question(server_round, self._request, self.options.secure_aggregation)
         configs = {
-            site.node: wire.SiteConfig(site.seed, roster.fingerprint).encode()
-            for site in [roster.voters[voter] for voter in asked]
+            site.node: wire.SiteConfig(site.seed, attendance.fingerprint).encode()
+            for site in [attendance.voters[voter] for voter in asked]
         }
-        self._call = Call(server_round, wire.encode_question(question, roster.num_items), configs)
+        self._call = Call(
+            server_round, wire.encode_question(question, attendance.num_items), configs
+        )
         return self._call
 
     def hear(self, answers: Mapping[int, wire.Answer]) -> Round:
         """Check the answers to the last `ask`, and count the round if it has a quorum."""
         failures, received = {}, 0
         for voter in self._invited:
-            node = self.roster.voters[voter].node
+            node = self.attendance.voters[voter].node
             answer = answers.get(node, _RESTING)
             if isinstance(answer, wire.Failure):
                 failures[node] = answer
@@ -112,7 +114,7 @@ class Run:
         counted = mean is not None and heard >= self.needed
         if mean is not None and counted:
             self.protocol.count_mean(mean)
-        invited = [self.roster.voters[voter].node for voter in self._invited]
+        invited = [self.attendance.voters[voter].node for voter in self._invited]
         resting = {node: _RESTING for node in invited if node not in self._call.configs}
         received = 0 if mean is None else heard * mean.nbytes
         return self._close({**failures, **resting}, heard, received, counted)
@@ -145,8 +147,8 @@ class Run:
             selection=selection,
             ids=[item if catalogue is None else catalogue.ids[item] for item in selection],
             history=list(self.history),
-            sites=[site.public() for site in self.roster.voters],
-            refused=[site.public() for site in self.roster.outsiders.values()],
+            sites=[site.public() for site in self.attendance.voters],
+            refused=[site.public() for site in self.attendance.outsiders.values()],
             explanation=self._named(self.protocol.explain()),
         )
 
@@ -166,7 +168,7 @@ class Run:
     ) -> Round:
         """Add the exchange to the history, and then save, or allow one more attempt, or fail."""
         call = self._call
-        sites = [self.roster.voters[voter] for voter in self._invited]
+        sites = [self.attendance.voters[voter] for voter in self._invited]
         for site in sites:
             _note(site, failures.get(site.node), call.server_round)
         invalid = sum(failure.kind == "invalid" for failure in failures.values())
@@ -185,7 +187,7 @@ class Run:
                 f"of {len(self._tried)} sites:{problems(s for s in sites if s.node in failures)}"
             )
         if counted and self._checkpoint:
-            self._checkpoint.save(self.protocol, self.roster, self.history)
+            self._checkpoint.save(self.protocol, self.attendance, self.history)
         return self.history[-1]
 
     def _selection(self) -> list[int]:
@@ -200,7 +202,7 @@ class Run:
         if isinstance(evidence, list):
             return [self._named(value, key) for value in evidence]
         if key == "voters":
-            site = self.roster.voters[evidence]
+            site = self.attendance.voters[evidence]
             return {"node": site.node, "name": site.name}
         return evidence
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any, ClassVar
 
 from flwr_fsm.constraints import Constraint, FeasibleSets
@@ -9,6 +10,8 @@ from flwr_fsm.errors import check_word
 from flwr_fsm.protocols.base import Protocol
 from flwr_fsm.strategies.base import SelectionStrategy
 from flwr_fsm.strategies.options import Options
+
+_signature = cache(inspect.signature)
 
 
 class StandardStrategy(SelectionStrategy):
@@ -24,6 +27,8 @@ class StandardStrategy(SelectionStrategy):
         What else the selection must obey.
     include, exclude : iterable of int
         Items that must be in the selection, and items that must stay out.
+    labelled : iterable of int
+        Items that are at hand already: only what the selection adds to them counts.
     fraction_train : float
         The share of the sites asked in each round.
     seed : int
@@ -43,6 +48,7 @@ class StandardStrategy(SelectionStrategy):
         constraint: Constraint | None = None,
         include: Iterable[int] = (),
         exclude: Iterable[int] = (),
+        labelled: Iterable[int] = (),
         fraction_train: float = 1.0,
         seed: int = 0,
         **options: Any,
@@ -50,8 +56,15 @@ class StandardStrategy(SelectionStrategy):
         own = _keywords(self.algorithm)
         for name in options:
             check_word(f"option of {type(self).__name__}", name, self.__signature__.parameters)
+        if (source := options.get("catalogue")) is not None:
+            from flwr_fsm.data.catalogue import Catalogue, load_catalogue
+
+            items = source if isinstance(source, Catalogue) else load_catalogue(source)
+            options["catalogue"] = items
+            if "similarity" in own and not items.precomputed and options.get("similarity") is None:
+                options["similarity"] = items.kernel.matrix(items.scaled(items.features))
         protocol = self.algorithm(
-            FeasibleSets(num_items, rank, constraint, include, exclude),
+            FeasibleSets(num_items, rank, constraint, include, exclude, labelled),
             fraction=fraction_train,
             seed=seed,
             **{name: options.pop(name) for name in own.keys() & options.keys()},
@@ -69,7 +82,7 @@ class StandardStrategy(SelectionStrategy):
 
 def applicable(strategy: Callable[..., object], **options: Any) -> dict[str, Any]:
     """Return those of `options` that `strategy` takes."""
-    taken = inspect.signature(strategy).parameters
+    taken = _signature(strategy).parameters
     return {name: value for name, value in options.items() if name in taken}
 
 

@@ -30,17 +30,14 @@ ATTACKS: dict[str, Attack] = {
     "scatter": _include(spread=4, review="own"),
     "scatter-mirror": _include(spread=3, review="mirror"),
     "scatter-quiet": _include(spread=2, review="honest"),
+    "splinter": _include(blocs=3, spread=3),
+    "splinter-moving": _include(targets="moving", share=0.5, blocs=4, spread=3, review="reversed"),
 }
 """Every attack by name. Each takes a `Coalition` and gives one client for each member."""
 
-ATTACKS["mixed"] = partial(combined.mixed, repertoire=tuple(ATTACKS.values()))
-ATTACKS["adaptive"] = partial(combined.adaptive, repertoire=tuple(ATTACKS.values()))
-
-# The strongest plans in a random search against ProportionalGreedy.
-ATTACKS["splinter"] = _include(blocs=3, spread=3)
-ATTACKS["splinter-moving"] = _include(
-    targets="moving", share=0.5, blocs=4, spread=3, review="reversed"
-)
+_SINGLE = tuple(ATTACKS.values())
+ATTACKS["mixed"] = partial(combined.mixed, repertoire=_SINGLE)
+ATTACKS["adaptive"] = partial(combined.adaptive, repertoire=_SINGLE)
 
 __all__ = [
     "ATTACKS",

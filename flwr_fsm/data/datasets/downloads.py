@@ -1,6 +1,8 @@
-"""The image files of the paper's datasets: read from a folder, and fetched when it lacks them."""
+"""The image files of the datasets: read from a folder, and fetched when it lacks them."""
 
+import gzip
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -61,6 +63,29 @@ def read_pathmnist(data_dir: Path | None) -> tuple[Pixels, Items]:
     if images.dtype != np.uint8 or images.ndim != 4 or len(images) != len(labels):
         raise InputError(f"{path} does not hold one label for each uint8 RGB image. {by_hand}")
     return images, labels.astype(np.int64)
+
+
+def read_mnist(data_dir: Path | None) -> tuple[Pixels, Items]:
+    """Return MNIST's 10,000 test images and their labels."""
+    images = _idx(find(data_dir, "mnist/t10k-images-idx3-ubyte.gz"), 16, (10_000, 28, 28))
+    labels = _idx(find(data_dir, "mnist/t10k-labels-idx1-ubyte.gz"), 8, (10_000,))
+    return images, labels.astype(np.int64)
+
+
+def find(data_dir: Path | None, name: str) -> Path:
+    """Return the path of a file that the user must supply."""
+    if data_dir is None or not (data_dir / name).is_file():
+        raise InputError(f"{name} is not bundled: pass a --data-dir that holds it")
+    return data_dir / name
+
+
+def _idx(path: Path, header: int, shape: tuple[int, ...]) -> Pixels:
+    try:
+        with gzip.open(path) as file:
+            content = file.read(2**23)
+        return np.frombuffer(content, np.uint8, offset=header).reshape(shape)
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+        raise InputError(f"{path} is not MNIST's file: {error}") from error
 
 
 def _download_pathmnist(root: Path, by_hand: str) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.data.datasets.colours import PALETTE_SIZE, bag_of_colours
 from flwr_fsm.data.datasets.dataset import Dataset
-from flwr_fsm.data.datasets.downloads import read_cifar10, read_pathmnist
+from flwr_fsm.data.datasets.downloads import read_cifar10, read_mnist, read_pathmnist
 from flwr_fsm.data.embedding import DEFAULT_MODEL, embed
 from flwr_fsm.data.feature_cache import cached
 from flwr_fsm.objectives.kernels.histograms import overlap
@@ -29,6 +29,13 @@ def digits(data_dir: Path | None = None) -> Dataset:
         similarity=lambda records, items: unit[records] @ unit[items].T,
         images=(255 - bundle.images * (255 / 16)).astype(np.uint8),
     )
+
+
+def mnist(data_dir: Path | None = None) -> Dataset:
+    """MNIST's 10,000 test images, compared by the cosine of their pixels."""
+    images, labels = read_mnist(data_dir)
+    unit = _unit(images.reshape(len(images), -1).astype(np.float32))
+    return Dataset(labels, lambda rows, items: unit[rows] @ unit[items].T, images=255 - images)
 
 
 def cifar10(data_dir: Path | None = None) -> Dataset:

@@ -1,12 +1,57 @@
 """How a labelled dataset is dealt out: records to clients, and items to the catalogue."""
 
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from flwr_fsm.arrays import Items
+from flwr_fsm.checks import as_items
 from flwr_fsm.errors import InputError
+
+Partitioner: TypeAlias = Callable[[Items, int, np.random.Generator], Sequence[Items]]
+"""From the records' labels and the number of clients, each client's positions among them."""
+
+
+def partition(
+    labels: Items, clients: int, rule: float | Partitioner, rng: np.random.Generator
+) -> list[Items]:
+    """Deal the records out by a partitioner, or by a Dirichlet partition of this α."""
+    if not callable(rule):
+        return dirichlet_partition(labels, clients, rule, rng)
+    parts = [as_items(part, len(labels), "a partition") for part in rule(labels, clients, rng)]
+    if len(parts) != clients or not all(map(len, parts)):
+        raise InputError(
+            f"the partitioner must give each of {clients} clients a record, but it gave "
+            f"{sum(map(bool, map(len, parts)))} of its {len(parts)} partitions any"
+        )
+    return parts
+
+
+def as_partitioner(factory: Callable[..., Any], **options: Any) -> Partitioner:
+    """Adapt a `Partitioner` that takes options, or a partitioner class of Flower Datasets."""
+
+    def plain(labels: Items, clients: int, rng: np.random.Generator) -> Sequence[Items]:
+        return list(factory(labels, clients, rng, **options))
+
+    def flowers(labels: Items, clients: int, rng: np.random.Generator) -> Sequence[Items]:
+        given = {
+            "num_partitions": clients,
+            "partition_by": "label",
+            "seed": int(rng.integers(2**31)),
+        }
+        taken = inspect.signature(factory).parameters
+        built = factory(**{name: value for name, value in given.items() if name in taken} | options)
+        rows = rng.permutation(len(labels))  # Some cut the rows as they come.
+        built.dataset = import_module("datasets").Dataset.from_dict(
+            {"row": rows, "label": labels[rows]}
+        )
+        return [np.array(built.load_partition(n)[:]["row"]) for n in range(built.num_partitions)]
+
+    return flowers if hasattr(factory, "load_partition") else plain
 
 
 def dirichlet_partition(
@@ -25,7 +70,7 @@ def dirichlet_partition(
     for label in np.unique(labels):
         rows = rng.permutation(np.flatnonzero(labels == label))
         owners[rows] = np.repeat(
-            np.arange(clients), _apportion(len(rows), rng.dirichlet([alpha] * clients).tolist())
+            np.arange(clients), apportion(len(rows), rng.dirichlet([alpha] * clients).tolist())
         )
     sizes = np.bincount(owners, minlength=clients)
     for client in np.flatnonzero(sizes == 0):
@@ -48,7 +93,7 @@ def sample_catalogue(
     if class_shares is None or num_items >= len(labels):
         return rng.permutation(len(labels))[:num_items]
     chosen = []
-    for label, count in enumerate(_apportion(num_items, class_shares)):
+    for label, count in enumerate(apportion(num_items, class_shares)):
         rows = np.flatnonzero(labels == label)
         if count > len(rows):
             raise InputError(
@@ -59,6 +104,7 @@ def sample_catalogue(
     return rng.permutation(np.concatenate(chosen))
 
 
-def _apportion(total: int, shares: Sequence[float]) -> Items:
+def apportion(total: int, shares: Sequence[float]) -> Items:
+    """Split `total` into whole numbers in about these proportions."""
     ends = np.rint(np.cumsum(shares) * (total / sum(shares))).astype(np.int64)
     return np.asarray(np.diff(ends, prepend=0))

@@ -43,6 +43,10 @@ def describe(setting: str, value: Any) -> str:
         return "all drop out" if value else "attackers always answer"
     if setting == "attack" and value == "none":
         return "no attack"
+    if setting == "epsilon":
+        return f"ε = {value:g}" if value < np.inf else "no noise"
+    if setting == "weights":
+        return "equal weights" if value == "equal" else "weights by size"
     if isinstance(value, str):
         return value
     return f"{'α' if setting == 'alpha' else setting} = {value:g}"
@@ -56,13 +60,18 @@ def draw(plot: Plot, grid: Grid, table: pd.DataFrame, curves: pd.DataFrame) -> F
     order = list(dict.fromkeys(table[plot.lines]))
     figure = Figure(layout="constrained")
     lines = {}
+    if x in table and table[x].dtype == object:  # Partitioners beside values of α, say.
+        table = table.assign(**{x: [describe(x, value) for value in table[x]]})
     for axes, rows in _panels(figure, plot, grid, table, (3.1, 2.5), sharey=True):
         for value, runs in rows.groupby(plot.lines, sort=False):
             points = _every_round(runs, curves, plot.y) if plot.kind == "curves" else runs
+            place = order.index(value)
+            colour, label = COLOURS[place % len(COLOURS)], describe(plot.lines, value)
+            if points.empty:  # A baseline that takes no round is a level to beat.
+                lines[place] = axes.axhline(runs[plot.y].mean(), color=colour, ls=":", label=label)
+                continue
             line = means(points, [x], [plot.y]).sort_values(x)
             mean, half = line[plot.y], line[f"{plot.y}_ci"]
-            place = order.index(value)
-            colour = COLOURS[place % len(COLOURS)]
             (lines[place],) = axes.plot(
                 line[x],
                 mean,
@@ -71,7 +80,7 @@ def draw(plot: Plot, grid: Grid, table: pd.DataFrame, curves: pd.DataFrame) -> F
                 marker="o",
                 markersize=4,
                 markevery=[len(line) - 1] if plot.kind == "curves" else 1,
-                label=describe(plot.lines, value),
+                label=label,
             )
             axes.fill_between(line[x], mean - half, mean + half, color=colour, alpha=0.14, lw=0)
             if plot.y in MEASURE_LABELS:
@@ -133,7 +142,7 @@ def _heatmap(plot: Plot, grid: Grid, table: pd.DataFrame) -> Figure:
     if plot.worst_attack:
         summary = worst_attacks(summary)
     ys, xs = (list(dict.fromkeys(summary[name])) for name in (plot.lines, plot.x))
-    xs = xs if isinstance(xs[0], str) else sorted(xs)
+    xs = xs if any(isinstance(x, str) for x in xs) else sorted(xs)
     longest = max(map(len, summary["attack"])) if plot.worst_attack else 0
     cell_width = max(0.95, 0.065 * longest) if plot.worst_attack else 0.55
     size = (cell_width * len(xs) + 1.3, 0.42 * len(ys) + (0.6 if plot.worst_attack else 1.3))

@@ -135,6 +135,14 @@ def _fixed(grid: Grid) -> str:
         idle |= {"malicious", "attackers_drop"}
     if not any(cell.dropout for cell in grid.cells):
         idle |= {"dropout", "attackers_drop"}
+    idle |= {
+        name for name in ("records", "tolerate") if not getattr(grid.cells[0].canonical(), name)
+    }
+    idle |= {
+        name
+        for name in ("epsilon", "weights")
+        if getattr(grid.cells[0], name) == getattr(Cell, name)
+    }
     seeds = grid.count("seed")
     shared = _words(grid.cells[0], [name for name in FACTORS if name not in idle])
     return f"{shared}; {seeds} seed{'s' * (seeds > 1)}"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.runs.cell import AXES, Cell
 from flwr_fsm.experiment.runs.grid import FACTORS, MEASURES, Grid
 from flwr_fsm.experiment.runs.measure import Measured
@@ -31,7 +32,7 @@ def run_table(
             row["release"] = run.release
             row["selection"] = " ".join(map(str, run.selection))
         else:
-            row["error"] = errors[cell.canonical()]
+            row["error"] = errors.get(cell.canonical(), "not run")
         rows.append(row)
     counts = ("rounds", "bytes_down", "bytes_up", "valid", "invalid", "missing")
     return pd.DataFrame(rows, columns=list(COLUMNS)).astype(dict.fromkeys(counts, "Int64"))
@@ -91,6 +92,8 @@ def readable(summary: pd.DataFrame, grid: Grid) -> pd.DataFrame:
         if measure != "paper_quality" or on_paper_scale:
             digits = 0 if measure == "rounds" else 2
             shown = shown.assign(**{measure: [with_interval(*pair, digits) for pair in pairs]})
+    if any(isinstance(cell.alpha, Choice) for cell in grid.cells):
+        shown = shown.rename(columns={"alpha": "partition"})
     return shown.assign(seeds=summary["seeds"])
 
 

@@ -1,6 +1,7 @@
 """A sweep: named grids of cells, and the figures to draw from each."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.experiment.runs.cell import AXES, Cell
@@ -42,7 +43,9 @@ class Plot:
         """Return the settings whose values tell this figure's panels apart."""
         inside = [*self._inside(), *(["attack"] if self.worst_attack else [])]
         if self.kind == "images":
-            return grid.varying(["dataset", "alpha", "clients", "rank", "num_items"])
+            return grid.varying(
+                ["dataset", "setup", "records", "alpha", "clients", "rank", "num_items"]
+            )
         return grid.varying([factor for factor in FACTORS if factor not in inside])
 
     def num_panels(self, grid: "Grid") -> int:
@@ -64,10 +67,12 @@ class Grid:
 
     def varying(self, names: list[str] | tuple[str, ...] = FACTORS) -> list[str]:
         """Return those of `names` that have several values here, less a rank that only follows
-        the dataset."""
+        the dataset and a tolerance that only follows the attackers' share."""
         varying = [name for name in names if self.count(name) > 1]
         if "rank" in varying and self.count("dataset", "rank") == self.count("dataset"):
             varying.remove("rank")
+        if "tolerate" in varying and self.count("malicious", "tolerate") == self.count("malicious"):
+            varying.remove("tolerate")
         return varying
 
     def count(self, *names: str) -> int:
@@ -98,6 +103,10 @@ class Sweep:
     """Whether to run unattacked FedCG on each problem, which the paper's scale needs."""
     source: str = ""
     """The text of the file."""
+
+    def only(self, names: Collection[str]) -> "Sweep":
+        """Return the sweep with no other grids than these."""
+        return replace(self, grids=tuple(grid for grid in self.grids if grid.name in names))
 
     def cells(self) -> list[Cell]:
         """Return each distinct run once, with those that share a problem side by side."""

@@ -4,8 +4,8 @@ import itertools
 import math
 import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -14,8 +14,9 @@ from flwr.common import NDArrays, Scalar
 
 from flwr_fsm import wire
 from flwr_fsm.clients import HonestClient
-from flwr_fsm.clients.attacks import Coalition
+from flwr_fsm.clients.attacks import Attack, Coalition
 from flwr_fsm.errors import InputError
+from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.engines import simulate
 from flwr_fsm.experiment.runs.cell import Cell
 from flwr_fsm.experiment.runs.problem import Problem
@@ -23,7 +24,7 @@ from flwr_fsm.experiment.runs.quality import Scale, utilities
 from flwr_fsm.objectives import FacilityLocation
 from flwr_fsm.protocols.requests import RankRequest, VoteRequest
 from flwr_fsm.protocols.robustfsm import CoresetGreedy
-from flwr_fsm.strategies import SelectionResult, SelectionStrategy
+from flwr_fsm.strategies import SelectionStrategy, Site
 from flwr_fsm.strategies.result import problems
 
 RELEASE = version("flwr-fsm")
@@ -73,11 +74,17 @@ class Measured:
         }
 
 
-def make_strategy(cell: Cell) -> SelectionStrategy:
-    """Build the strategy of a settled cell."""
+def make_strategy(cell: Cell, among_items: object, sizes: Sequence[int]) -> SelectionStrategy:
+    """Build the strategy of a settled cell, given the problem's `among_items` and `sizes`."""
+    epsilon = cell.epsilon if cell.epsilon < math.inf else None
+    options = cell.taken(similarity=among_items, tolerate=cell.tolerate, epsilon=epsilon)
     try:
         strategy = cell.strategy(
-            num_items=cell.num_items, rank=cell.rank, fraction_train=cell.fraction, seed=cell.seed
+            num_items=cell.num_items,
+            rank=cell.rank,
+            fraction_train=cell.fraction,
+            seed=cell.seed,
+            **options,
         )
     except (TypeError, InputError) as error:
         raise InputError(f"strategy {cell.strategy.label}: {error}") from error
@@ -85,6 +92,8 @@ def make_strategy(cell: Cell) -> SelectionStrategy:
         raise InputError(
             f"{cell.strategy.name} must return a SelectionStrategy, not {type(strategy).__name__}"
         )
+    if cell.weights == "sizes" and not strategy.protocol.weighs_records:
+        strategy.options = replace(strategy.options, weights=sizes)
     return strategy
 
 
@@ -96,24 +105,29 @@ def run_cell(
 ) -> Measured:
     """Simulate a settled cell. `on_round` is told the rounds done, and the most there can be."""
     started = time.process_time()
-    strategy = make_strategy(cell)
+    strategy = make_strategy(cell, problem.among_items, problem.sizes)
     objectives = [FacilityLocation(matrix) for matrix in problem.similarities]
     clients = make_clients(cell, objectives, strategy)
     rivals: dict[int, list[list[int]]] = {}
+    crashed: dict[int, Site] = {}
 
     def watch(done: int, _: object) -> None:
         rivals[done] = _undecided(strategy)
+        crashed.update(_crashed(strategy))
         on_round(done, strategy.max_rounds)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* clients were never counted")
         result = simulate(strategy, clients, engine, watch)
-    _refuse_broken_clients(result)
+    if broken := [*result.refused, *crashed.values()]:
+        raise InputError(f"{len(broken)} of the clients failed:{problems(broken)}")
 
     history, scale = result.history, problem.scales[cell.honest]
     candidates = [rivals[done] or [entry.selection] for done, entry in enumerate(history, start=1)]
     worth = utilities(problem.similarities, [*itertools.chain(*candidates), result.selection])
-    *by_round, _ = np.split(worth[:, : cell.honest], np.cumsum(list(map(len, candidates))))
+    *by_round, _ = np.split(
+        worth[:, : cell.honest], np.cumsum(list(map(len, candidates)), dtype=int)
+    )
     return Measured(
         selection=result.selection,
         rows=problem.catalogue[result.selection].tolist(),
@@ -158,7 +172,7 @@ def make_clients(
             seed=cell.seed,
         )
         try:
-            attackers = list(cell.attack(coalition))
+            attackers = list(_members(cell.attack)(coalition, **cell.attack.options))
         except (TypeError, InputError) as error:
             raise InputError(f"attack {cell.attack.label}: {error}") from error
         if len(attackers) != cell.attackers:
@@ -171,6 +185,12 @@ def make_clients(
         for position in range(cell.clients if cell.attackers_drop else cell.honest):
             clients[position] = _Unreliable(clients[position], cell, position)
     return clients
+
+
+def _members(attack: Choice) -> Attack:
+    """Return what makes the coalition's clients: an `Attacker` class stands for its `members`."""
+    found: Attack = getattr(attack.factory, "members", attack.factory)
+    return found
 
 
 class _Unreliable(NumPyClient):
@@ -190,9 +210,15 @@ class _Unreliable(NumPyClient):
         return self.client.fit(parameters, config)
 
 
-def _refuse_broken_clients(result: SelectionResult) -> None:
-    """Fail if a client crashed: an attacker with a bug would pass for an attack withstood."""
-    crashed = [site for site in result.sites if site.missing and not site.invalid]
-    broken = [*result.refused, *(s for s in crashed if "ConnectionError" not in s.problem)]
-    if broken:
-        raise InputError(f"{len(broken)} of the clients failed:{problems(broken)}")
+def _crashed(strategy: SelectionStrategy) -> dict[int, Site]:
+    """Return the clients whose last failure was a crash, which must not pass for a dropout.
+
+    An attacker with a bug would count as an attack withstood. A site keeps only its last failure,
+    so this is asked after every exchange.
+    """
+    voters = strategy.run.attendance.voters if strategy.run else []
+    return {
+        site.node: site.public()
+        for site in voters
+        if site.raised and "ConnectionError" not in site.problem
+    }

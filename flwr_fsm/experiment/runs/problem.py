@@ -8,7 +8,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from flwr_fsm.arrays import Floats, Items
-from flwr_fsm.data.datasets import Dataset
+from flwr_fsm.data.datasets import Dataset, Split
+from flwr_fsm.data.datasets.dataset import MAX_SIMILARITIES
+from flwr_fsm.data.datasets.partition import as_partitioner
 from flwr_fsm.data.feature_cache import digest
 from flwr_fsm.errors import InputError
 from flwr_fsm.experiment.choices import Choice
@@ -26,13 +28,28 @@ class Problem:
     similarities: list[Floats]
     scales: dict[int, Scale]
     """The scale of `quality`, by the number of honest clients."""
+    among_items: Floats | None = None
+    """The catalogue's similarities to itself, if a strategy takes them."""
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(map(len, self.similarities))
+
+
+def split_of(dataset: Dataset, cell: Cell) -> Split:
+    """Deal `dataset` out as `cell` says."""
+    alpha = cell.alpha
+    rule = as_partitioner(alpha.factory, **alpha.options) if isinstance(alpha, Choice) else alpha
+    return dataset.split(
+        cell.clients, rule, cell.num_items, cell.seed, setup=cell.setup, records=cell.records
+    )
 
 
 def build_problem(dataset: Dataset, cells: Iterable[Cell]) -> Problem:
     """Return the problem that these settled `cells` share."""
     first, *_ = cells = list(cells)
     assert first.rank is not None
-    split = dataset.split(first.clients, first.alpha, first.num_items, first.seed)
+    split = split_of(dataset, first)
     similarities = [np.asarray(matrix, np.float32) for matrix in split.similarities()]
     objectives = [FacilityLocation(matrix) for matrix in similarities]
     random = np.array([random_utility(matrix, first.rank) for matrix in similarities])
@@ -42,7 +59,12 @@ def build_problem(dataset: Dataset, cells: Iterable[Cell]) -> Problem:
         )
         for honest in {cell.honest for cell in cells}
     }
-    return Problem(split.catalogue, similarities, scales)
+    among_items = None
+    if any(cell.taken(similarity=None) for cell in cells):
+        if first.num_items**2 > MAX_SIMILARITIES:
+            raise InputError(f"{first.num_items:,} items are too many to compare with each other")
+        among_items = np.asarray(dataset.similarity(split.catalogue, split.catalogue), np.float32)
+    return Problem(split.catalogue, similarities, scales, among_items)
 
 
 def load_dataset(choice: Choice, data_dir: Path | None) -> tuple[Choice, Dataset]:

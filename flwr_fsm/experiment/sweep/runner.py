@@ -14,6 +14,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from flwr_fsm.checks import as_count
 from flwr_fsm.data.datasets import Dataset
+from flwr_fsm.errors import check_word
 from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.report.page import Results, write_outputs
 from flwr_fsm.experiment.runs.cell import NO_ATTACK, Cell
@@ -24,7 +25,7 @@ from flwr_fsm.experiment.settings import naming
 from flwr_fsm.experiment.sweep.file import read_sweep
 from flwr_fsm.experiment.sweep.store import RunStore
 from flwr_fsm.experiment.sweep.workers import Outcomes, run_here, run_on_ray
-from flwr_fsm.objectives import FacilityLocation
+from flwr_fsm.objectives import FacilityLocation, Metric
 
 LOG_SECONDS = 20
 """How often progress is written to a log file, where no bar can be drawn."""
@@ -50,7 +51,7 @@ def sweep(
     data_dir
         Where the datasets are, or are downloaded to. By default, the cache.
     grids
-        The names of the grids to run. By default, all.
+        The names of the grids to run. By default, all. The outputs keep the others' runs.
     workers
         How many cells run at once. By default one for each CPU; 1 needs no Ray.
     address
@@ -58,10 +59,13 @@ def sweep(
     """
     if workers is not None:
         as_count(workers, "workers")
-    plan = read_sweep(Path(file), grids)
+    whole, folder = read_sweep(Path(file)), Path(data_dir) if data_dir else None
     with naming(str(file)):
+        for name in grids:
+            check_word("grid", name, [grid.name for grid in whole.grids])
+        plan = whole.only(grids) if grids else whole
         _check_options(plan)
-        plan, datasets = _load(plan, Path(data_dir) if data_dir else None)
+        plan, datasets = _load(plan, folder)
     store, cells = RunStore(Path(out) / "runs"), plan.cells()
     runs = {cell: run for cell in cells if (run := store.load(cell))}
     errors: dict[Cell, str] = {}
@@ -83,6 +87,16 @@ def sweep(
                     errors[cell] = outcome
                     settings = " ".join(f"{key}={value}" for key, value in cell.settings().items())
                     console.print(f"Failed: {settings}\n  {outcome}", soft_wrap=True)
+    if grids:  # The report keeps what the folder holds of the other grids.
+        others = whole.only(store.reported_grids() - set(grids))
+        others, more = _load(others, folder)
+        runs |= {cell: run for cell in others.cells() if (run := store.load(cell))}
+        kept = {grid.name: grid for grid in plan.grids}
+        for grid in others.grids:
+            if done := tuple(cell for cell in grid.cells if cell.canonical() in runs):
+                kept[grid.name] = replace(grid, cells=done)
+        plan = replace(plan, grids=tuple(kept[g.name] for g in whole.grids if g.name in kept))
+        cells, datasets = plan.cells(), more | datasets
     results = Results(plan, datasets, {cell: runs[cell] for cell in cells if cell in runs}, errors)
     with console.status("Writing the report"):
         write_outputs(results, Path(out))
@@ -95,9 +109,11 @@ def _check_options(plan: Sweep) -> None:
     trials = [replace(cell, attack=NO_ATTACK) for cell in {c.strategy: c for c in cells}.values()]
     trials += {cell.attack: cell for cell in cells if cell.attack.options}.values()
     for cell in trials:
-        strategy = make_strategy(replace(cell, rank=min(cell.rank or 1, cell.num_items)))
-        objective = FacilityLocation(np.random.default_rng(0).random((20, cell.num_items)))
-        make_clients(cell, [objective] * cell.clients, strategy)
+        size, rng = cell.num_items, np.random.default_rng(0)
+        small = replace(cell, rank=min(cell.rank or 1, size), clients=min(cell.clients, 100))
+        similarity = Metric(points := rng.random((size, 2))).matrix(points, hold=False)
+        objectives = [FacilityLocation(rng.random((20, size)))] * small.clients
+        make_clients(small, objectives, make_strategy(small, similarity, [20] * small.clients))
 
 
 def _load(plan: Sweep, data_dir: Path | None) -> tuple[Sweep, dict[Choice, Dataset]]:

@@ -1,5 +1,6 @@
 """The finished runs of a sweep: one file each, so that a kill at any moment loses none."""
 
+import csv
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -28,6 +29,14 @@ class RunStore:
 
     def save(self, cell: Cell, run: Measured) -> None:
         write_json(self._path(cell), {"cell": cell.settings(), "run": asdict(run)})
+
+    def reported_grids(self) -> set[str]:
+        """Return the names of the grids in the summary beside this folder."""
+        try:
+            with (self.folder.parent / "summary.csv").open(encoding="utf-8") as file:
+                return {row["grid"] for row in csv.DictReader(file)}
+        except (FileNotFoundError, KeyError):
+            return set()
 
     def _path(self, cell: Cell) -> Path:
         return self.folder / f"{cell.key}.json"

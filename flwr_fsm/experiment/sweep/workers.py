@@ -23,6 +23,8 @@ from flwr_fsm.experiment.runs.problem import Problem, build_problem
 from flwr_fsm.temporary import environment
 
 CONNECT_SECONDS = 10
+INSTALLED = ("flwr_fsm", "flwr_datasets")
+"""Packages that a node has, and that do not travel with the tasks."""
 
 Outcomes: TypeAlias = Generator[tuple[Cell, Measured | str], None, None]
 """Each cell with its run, or with the message of its failure."""
@@ -126,10 +128,14 @@ def _connected(address: str | None) -> Iterator[Any]:
 def _shipping_user_code(cells: Sequence[Cell]) -> Iterator[None]:
     from ray import cloudpickle
 
-    choices = {choice for cell in cells for choice in (cell.dataset, cell.strategy, cell.attack)}
-    names = {choice.module for choice in choices if choice.module}
+    choices = {
+        choice
+        for cell in cells
+        for choice in (cell.dataset, cell.strategy, cell.attack, cell.alpha)
+    }
+    names = {choice.module for choice in choices if isinstance(choice, Choice) and choice.module}
     with ExitStack() as stack:
-        for module in (sys.modules[name] for name in names if name.split(".")[0] != "flwr_fsm"):
+        for module in (sys.modules[name] for name in names if name.split(".")[0] not in INSTALLED):
             cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         yield

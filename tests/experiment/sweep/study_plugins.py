@@ -60,3 +60,12 @@ def located(coalition):
 class Buggy(Attacker):
     def scores(self, request, rng):
         raise KeyError("<script>alert(1)</script>")
+
+
+def by_class(labels, clients, rng):
+    return np.array_split(np.argsort(labels), clients)
+
+
+class BuggyAtFirst(FirstItems):
+    def scores(self, request, rng):
+        return {}["missing"] if request.step < 2 else super().scores(request, rng)

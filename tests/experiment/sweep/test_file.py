@@ -30,10 +30,13 @@ def test_the_key_covers_every_setting_and_option():
         **dict.fromkeys(["malicious", "fraction", "dropout", "alpha"], 0.2),
         **dict.fromkeys(["clients", "rank", "num_items", "seed"], 12),
         "attackers_drop": False,
+        "setup": "shifted",
+        "records": 12,
+        "weights": "sizes",
     }
-    assert changes.keys() == set(AXES)
+    assert changes.keys() == set(AXES) - {"tolerate", "epsilon"}
     keys = {replace(base, **{name: value}).key for name, value in changes.items()}
-    assert len(keys | {base.key}) == len(AXES) + 1
+    assert len(keys | {base.key}) == len(changes) + 1
 
 
 def test_settings_with_no_effect_share_a_key():
@@ -62,7 +65,7 @@ def test_grids_inherit_expand_options_and_share_cells(tmp_path):
         ("robustfsm(gradient=exact, rounds=5)", "none", 0),
         ("robustfsm(gradient=exact, rounds=6)", "none", 0),
     ]
-    assert len(read_sweep(file, ["b"]).cells()) == 6
+    assert len(read_sweep(file).only(["b"]).cells()) == 6
 
 
 @pytest.mark.parametrize(
@@ -88,6 +91,11 @@ def test_grids_inherit_expand_options_and_share_cells(tmp_path):
         ("rank = 600", "more than the 500 items"),
         ("seeds = [-1]", "seed must be"),
         ("seeds = 10_000_000_000", "over the limit"),
+        ("seeds = 100000000000000000000", "over the limit"),
+        ("clients = 100_000_000", "from 1 to 100,000"),
+        ("seeds = 200_000" + "".join(f"\n[grid.g{n}]" for n in range(100)), "over the limit"),
+        ("setup = 'shift'", "Did you mean 'shifted'"),
+        ("partitioner = 'iid'", "unknown partitioner"),
         ("attack = []", "empty list"),
         ("figures = [{kind = 'curve'}]", "Did you mean 'curves'"),
         ("figures = [{line = 'attack'}]", "Did you mean 'lines'"),
@@ -114,4 +122,4 @@ def test_the_shipped_files_are_valid(name):
 def test_all_attacks_leaves_nothing_out():
     cells = read_sweep(SIMULATIONS / "all-attacks.toml").cells()
     assert {cell.attack.name for cell in cells} == {"none", *ATTACKS}
-    assert {cell.strategy.name for cell in cells} == set(STRATEGIES)
+    assert {cell.strategy.name for cell in cells} == {*STRATEGIES, "catalogue-only"}

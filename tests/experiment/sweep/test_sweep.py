@@ -174,3 +174,40 @@ def test_a_two_node_cluster_gives_the_same_runs_and_survives_a_crash(study, tmp_
     here = sweep(file, tmp_path / "here", workers=1).table()
     assert there["selection"][1:].tolist() == here["selection"][1:].tolist()
     np.testing.assert_allclose(there["quality"][1:], here["quality"][1:])
+
+
+def test_a_partitioner_stands_in_place_of_alpha_beside_the_catalogue_alone(tmp_path, study):
+    file = tmp_path / "dealt.toml"
+    file.write_text(
+        """
+        dataset = "study_plugins:blobs"
+        strategy = ["study_plugins:brief", "catalogue-only"]
+        partitioner = ["dirichlet", "study_plugins:by_class"]
+        alpha = [0.1, 1]
+        clients = 4
+        num_items = 30
+        seeds = 2
+        paper_quality = false
+        figures = [{}, { kind = "trend", x = "alpha" }, { kind = "heatmap", x = "alpha" }]
+        """
+    )
+    table = sweep(file, tmp_path / "out", workers=1).table()
+    assert set(table["alpha"]) == {0.1, 1, "study_plugins:by_class"}
+    assert set(table.query("strategy == 'catalogue-only'")["rounds"]) == {0}
+    assert "<th>partition</th>" in (tmp_path / "out/report.html").read_text()
+
+
+def test_running_one_grid_keeps_the_rows_of_the_others(tmp_path, study):
+    file = study(BARE + "seeds = 1\n[grid.a]\n[grid.b]\nrank = 2\n[grid.c]\nrank = 3")
+    for grid in "ab":
+        sweep(file, tmp_path / "out", grids=[grid], workers=1)
+    assert pd.read_csv(tmp_path / "out/summary.csv")["grid"].tolist() == ["a", "b"]
+    assert len(pd.read_csv(tmp_path / "out/runs.csv")) == 2
+
+
+def test_an_attacker_class_runs_and_its_crash_is_not_taken_for_a_dropout(tmp_path, study):
+    attacks = '["study_plugins:FirstItems", "study_plugins:BuggyAtFirst"]'
+    file = study(BARE + f"seeds = 3\ndropout = 0.3\nattack = {attacks}")
+    errors = sweep(file, tmp_path / "out", workers=1).errors
+    assert [cell.attack.name for cell in errors] == ["study_plugins:BuggyAtFirst"] * 3
+    assert all("KeyError" in error for error in errors.values())

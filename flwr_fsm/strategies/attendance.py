@@ -32,11 +32,13 @@ class Member(Site):
     """The first round in which it is worth asking again."""
     deliveries: int = 0
     lacks_catalogue: bool = False
+    raised: bool = False
+    """Whether its last failure was an error of its own."""
 
     def record(self, failure: wire.Failure) -> None:
         self.invalid += failure.kind == "invalid"
         self.missing += failure.kind != "invalid"
-        self.problem = failure.reason
+        self.problem, self.raised = failure.reason, failure.kind == "error"
         self.lacks_catalogue = wire.NO_CATALOGUE in failure.reason
 
     def strike(self, server_round: int) -> None:
@@ -49,7 +51,7 @@ class Member(Site):
 
 
 @dataclass
-class Roster:
+class Attendance:
     """The sites of one run. A node id is the only identity, and has at most one vote."""
 
     num_items: int
