@@ -2,8 +2,9 @@
 
     python examples/films_with_quotas.py [MOVIELENS_FOLDER]
 
-A user is served by the featured film that they rate highest. Each group keeps its ratings, a sparse
-users × films matrix, to itself. Without a folder (movies.csv, ratings.csv), the data is made up.
+A user is served by the featured film that they rate highest. Each group keeps its ratings, a long
+table of user, film and rating, to itself. Without a folder (movies.csv, ratings.csv), the data is
+made up.
 """
 
 import sys
@@ -11,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from flwr_fsm import select
 
@@ -32,12 +32,6 @@ else:
     films, ratings = made_up()
 films["genre"] = films.genres.str.split("|").str[0]
 
-groups = {}
-for number, rated in ratings.groupby(ratings.userId % 4):
-    rows, users = pd.factorize(rated.userId)
-    columns = pd.Index(films.movieId).get_indexer(rated.movieId)
-    shape = len(users), len(films)
-    groups[f"group {number}"] = csr_array((rated.rating / 5, (rows, columns)), shape=shape)
-
-result = select(films, groups, rank=8, metric="precomputed", group_column="genre", quotas=2)
+groups = ratings.groupby(ratings.userId % 4)
+result = select(films, groups, rank=8, group_column="genre", quotas=2)
 print(result)

@@ -1,5 +1,6 @@
 """`flwr-fsm select`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,20 +41,32 @@ def command(
         bool | None, _reading("Whether text files have a header.", show_default="inferred")
     ] = None,
     decimal: Annotated[Text, _reading("The decimal mark: . or ,", show_default="inferred")] = None,
+    encoding: Annotated[Text, _reading("That of the text files.", show_default="UTF-8")] = None,
+    text_column: Annotated[Text, _reading("The column of texts to embed.")] = None,
+    record_column: Annotated[Text, _reading("A long table's records, such as users.")] = None,
+    item_column: Annotated[Text, _reading("A long table's items.")] = None,
+    value_column: Annotated[Text, _reading("A long table's ratings or distances.")] = None,
     site_column: Annotated[Text, _reading("Splits one table into sites.")] = None,
     model: Annotated[
-        Text, _reading("The timm model that embeds images.", show_default="resnet18.a1_in1k")
+        Text,
+        _reading(
+            "The timm model for images, or the sentence-transformers model for text.",
+            show_default="resnet18.a1_in1k, all-MiniLM-L6-v2",
+        ),
     ] = None,
     metric: Annotated[
         Text,
         _goal(
-            "cosine, euclidean, standardized, manhattan or precomputed.",
+            "cosine, euclidean, standardized, manhattan, haversine, precomputed or distance.",
             show_default="from the catalogue",
         ),
     ] = None,
     scale: Annotated[
         float | None,
         _goal("The distance over which similarity fades.", show_default="from the catalogue"),
+    ] = None,
+    radius: Annotated[
+        float | None, _goal("An item serves only the records within this distance (km on a map).")
     ] = None,
     objective: Annotated[
         str,
@@ -83,24 +96,35 @@ def command(
 ) -> None:
     """Select the items of a catalogue that best represent the sites' records.
 
-    CATALOGUE and each of the SITES is a .csv, .tsv, .parquet, .npy or .npz file, or a folder of
-    images. One table with a site column may stand for all the sites.
+    CATALOGUE and each of the SITES is a .csv, .tsv, .txt, .xlsx, .jsonl, .parquet, .npy, .npz or
+    .safetensors file, or a folder of images. One table with a site column may stand for all sites.
     """
+    from flwr_fsm.selection.result import SaveError, Selection
     from flwr_fsm.selection.select import select
 
-    result = select(
+    def show(result: Selection) -> None:
+        typer.echo(result.to_json() if as_json else f"\n{result}")
+
+    run = partial(
+        select,
         catalogue,
         sites,
         rank,
         strategy=strategy,
         metric=metric,
         scale=scale,
+        radius=radius,
         objective=objective,
         id_column=id_column,
         feature_columns=_names(feature_columns),
         ignore_columns=_names(ignore_columns),
         header=header,
         decimal=decimal,
+        encoding=encoding,
+        text_column=text_column,
+        record_column=record_column,
+        item_column=item_column,
+        value_column=value_column,
         site_column=site_column,
         weight_column=weight_column,
         equal_sites=equal_sites,
@@ -118,7 +142,11 @@ def command(
         seed=seed,
         out=out,
     )
-    typer.echo(result.to_json() if as_json else f"\n{result}")
+    try:
+        show(run())
+    except SaveError as error:
+        show(error.result)
+        raise
 
 
 def _names(values: Texts) -> list[str]:

@@ -16,8 +16,19 @@ from flwr_fsm.errors import FsmError, check_word
 from flwr_fsm.objectives import Objective
 
 PREFIX = "fsm-"
-_READING = ("metric", "scale", "objective", "weight-column", "model")
-_LAYOUT = ("id-column", "feature-columns", "ignore-columns", "header", "decimal")
+_READING = ("metric", "scale", "radius", "objective", "weight-column", "model")
+_LAYOUT = (
+    "id-column",
+    "feature-columns",
+    "ignore-columns",
+    "header",
+    "decimal",
+    "encoding",
+    "text-column",
+    "record-column",
+    "item-column",
+    "value-column",
+)
 KEYS = tuple(PREFIX + key for key in ("data", "catalogue", "name", *_READING, *_LAYOUT))
 """What a node config may say to a site."""
 

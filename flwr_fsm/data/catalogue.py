@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,30 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flwr_fsm.arrays import Floats
-from flwr_fsm.data.columns import assign_roles, matches, unused_note
+from flwr_fsm.data.embedded import Embedding
 from flwr_fsm.data.feature_cache import digest
-from flwr_fsm.data.features import check_rows, feature_matrix
+from flwr_fsm.data.features import check_places, check_rows
+from flwr_fsm.data.items import WITHOUT_FEATURES, read_items
 from flwr_fsm.data.layout import Layout
-from flwr_fsm.data.readers import Source, read_table
-from flwr_fsm.data.readers.table import Column, Id, Table, listing
+from flwr_fsm.data.metrics import choose_metric, flatness, place_columns, spreads
+from flwr_fsm.data.readers import Source
+from flwr_fsm.data.readers.table import Id, Table, listing
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import METRICS, Metric
 
 FORMAT = 1
-METRIC_NAMES = (*METRICS, "standardized", "precomputed")
-EMBEDDING_WIDTH = 32
-"""Features this many or more are taken for an embedding, and compared by cosine."""
-UNIT_RATIO = 100
-"""Columns whose spreads differ by this factor are taken to be in different units."""
-
-
-@dataclass(frozen=True)
-class Embedding:
-    """How a catalogue of images became features."""
-
-    model: str
-    side: int | None
-    files_digest: str
+METRIC_NAMES = (*METRICS, "standardized", *WITHOUT_FEATURES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +33,7 @@ class Catalogue:
     ids: tuple[Id, ...]
     """The user's ids, or row numbers from 0 if there are none."""
     features: Any
-    """Items × features, dense or CSR. Under the precomputed metric it has no columns."""
+    """Items × features, dense or CSR. Under precomputed and distance it has no columns."""
     metric: str
     columns: tuple[str, ...] | None = None
     """The features' names, by which a site's columns are matched."""
@@ -56,6 +44,12 @@ class Catalogue:
     """The source, with its other columns: groups, costs, titles."""
     notes: tuple[str, ...] = ()
     """What was inferred while reading, in words."""
+    radius: float | None = None
+    """The distance within which an item serves a record, if the user set it."""
+    id_column: str | None = None
+    """What the ids are called, and so the items in a site's long table."""
+    assumed: bool = False
+    """Whether the metric is precomputed only for want of features: sites may hold distances."""
 
     @property
     def num_items(self) -> int:
@@ -63,8 +57,8 @@ class Catalogue:
 
     @property
     def precomputed(self) -> bool:
-        """Whether sites hold similarities to the items, not features."""
-        return self.metric == "precomputed"
+        """Whether sites hold similarities or distances to the items, not features."""
+        return self.metric in WITHOUT_FEATURES
 
     @property
     def sparse(self) -> bool:
@@ -86,6 +80,11 @@ class Catalogue:
             content += [features.data.astype("<f4"), features.shape]
         else:
             content = [features.astype("<f4") + np.float32(0)]  # -0.0 is 0.0
+        if self.radius or self.metric == "haversine":
+            content += [self.radius and float(self.radius), self._place_order]
+        if self.metric == "standardized":
+            plain = np.where(np.ptp(features, axis=0) > 0, features.std(axis=0, dtype=float), 1)
+            content += [] if np.allclose(self._spreads, plain, atol=0) else ["without outliers"]
         ids = json.dumps(list(map(str, self.ids)))
         return digest([FORMAT, ids, self.metric, self.scale and float(self.scale), *content])
 
@@ -106,16 +105,33 @@ class Catalogue:
 
     def scaled(self, features: Any) -> Any:
         """Return features in the units that `kernel` takes."""
-        if self.metric != "standardized":
-            return features
-        spread = self.features.std(axis=0, dtype=np.float64)
-        return features / np.where(np.ptp(self.features, axis=0) > 0, spread, 1)
+        if self.metric == "haversine":
+            return features[:, self._place_order]
+        return features / self._spreads if self.metric == "standardized" else features
 
     @cached_property
     def kernel(self) -> Metric:
         """What turns `scaled` features into similarities."""
+        return self._kernel(self.scale, self.radius)
+
+    @cached_property
+    def widest_kernel(self) -> Metric:
+        """The `kernel`, but reaching at least as far as it would by default."""
+        usual = self._kernel(None, None) if self.scale or self.radius else self.kernel
+        reach = self.scale or self.radius or 0
+        return self._kernel(reach, None) if reach > (usual.scale or 0) else usual
+
+    def _kernel(self, scale: float | None, radius: float | None) -> Metric:
         name = "euclidean" if self.metric == "standardized" else self.metric
-        return Metric(self.scaled(self.features), name, self.scale)
+        return Metric(self.scaled(self.features), name, scale, radius)
+
+    @cached_property
+    def _spreads(self) -> Floats:
+        return spreads(self.features)
+
+    @cached_property
+    def _place_order(self) -> list[int]:
+        return place_columns(self.columns or ()) or [0, 1]
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the catalogue as two numeric arrays, for a server to send."""
@@ -128,6 +144,9 @@ class Catalogue:
             "scale": self.scale,
             "columns": self.columns,
             "embedding": self.embedding and vars(self.embedding),
+            "radius": self.radius,
+            "id_column": self.id_column,
+            "assumed": self.assumed,
         }
         text = np.frombuffer(json.dumps(about).encode(), dtype=np.uint8)
         return {"about": text, "features": np.ascontiguousarray(self.features)}
@@ -138,14 +157,16 @@ class Catalogue:
         try:
             about, features = json.loads(arrays["about"].tobytes()), arrays["features"]
             ids, columns, metric = tuple(about["ids"]), about["columns"], about["metric"]
-            scale = about["scale"]
+            scale, radius, id_column = about["scale"], about.get("radius"), about.get("id_column")
+            _check_settings(metric, scale, radius)
             embedding = Embedding(**about["embedding"]) if about["embedding"] else None
             sound = (
                 about["format"] == FORMAT
                 and metric in METRIC_NAMES
-                and (scale is None or 0 < scale < math.inf)
+                and isinstance(id_column, str | None)
                 and features.dtype.kind == "f"
                 and features.ndim == 2
+                and (metric != "haversine" or features.shape[1] == 2)
                 and 0 < len(features) == len(ids) == len(set(map(str, ids)))
                 and all(isinstance(each, Id) for each in ids)
                 and bool(np.isfinite(features).all())
@@ -156,7 +177,10 @@ class Catalogue:
             sound = False
         if not sound:
             raise InputError(f"the catalogue that was sent is damaged, or not in format {FORMAT}")
-        return cls(ids, features, metric, tuple(columns) if columns else None, embedding, scale)
+        names, assumed = tuple(columns) if columns else None, bool(about.get("assumed"))
+        return cls(
+            ids, features, metric, names, embedding, scale, None, (), radius, id_column, assumed
+        )
 
 
 def load_catalogue(
@@ -164,6 +188,7 @@ def load_catalogue(
     *,
     metric: str | None = None,
     scale: float | None = None,
+    radius: float | None = None,
     layout: Layout | None = None,
     model: str | None = None,
 ) -> Catalogue:
@@ -172,99 +197,70 @@ def load_catalogue(
     Parameters
     ----------
     metric
-        One of `METRIC_NAMES`. By default: precomputed if there are only ids; cosine for 32
-        features or more; else euclidean, or standardized if the columns' units differ widely.
+        One of `METRIC_NAMES`. By default: precomputed if there are only ids; haversine for
+        latitude and longitude; cosine for embeddings and pixels; standardized for columns in
+        different units; else euclidean.
     scale
         The distance over which similarity fades. By default it comes from the items' spread.
+    radius
+        In place of a scale: an item serves the records within this distance, and no others. It is
+        in km under haversine, and in the sites' own unit under distance.
     layout
         Which columns are what, where that cannot be inferred.
     model
-        The timm model that embeds images.
+        The timm model that embeds images, or the sentence-transformers model that embeds text.
     """
     if metric is not None:
         check_word("metric", metric, METRIC_NAMES)
-    if scale is not None and not 0 < scale < math.inf:
-        raise InputError(f"the scale must be a finite number above 0, not {scale}")
-    layout, scale = layout or Layout(), scale and float(scale)
-    table = read_table(source, "catalogue", layout)
-    roles = assign_roles(table, layout, with_features=metric != "precomputed")
-    if layout.id_column and roles.id is None:
-        table.column(layout.id_column)
-    for name in layout.feature_columns if metric != "precomputed" else ():
-        if not any(matches(each.name, [name]) for each in roles.features):
-            table.column(name)
-    ids = _ids(table, roles.id)
-    features: Any
-    embedding = columns = None
-    if metric == "precomputed" or not (roles.features or table.images or table.matrix is not None):
-        if metric not in (None, "precomputed"):
-            raise InputError(f"{table.source}: it has no columns of numbers to use as features")
-        metric, features = "precomputed", np.empty((len(ids), 0))
-        described = "no features"
-    elif table.images:
-        features, embedding = _embedded(table, model)
-        described = f"images embedded with {embedding.model}"
+    _check_settings(metric, scale, radius)
+    scale, radius = scale and float(scale), radius and float(radius)
+    wanted = metric or ("haversine" if radius else None)
+    items = read_items(source, layout or Layout(), model, wanted, measured=bool(wanted or scale))
+    table, features = items.table, items.features
+    if not features.shape[1]:
+        chosen = "precomputed"
+    elif wanted or (items.embedding and not scale):
+        chosen = wanted or "cosine"
     else:
-        may_be_cosine = metric in (None, "cosine") and not scale
-        features = feature_matrix(table, roles.features, allow_sparse=may_be_cosine)
-        features = features if features.dtype.kind == "f" else features.astype(float)
-        described = f"{features.shape[1]:,} features"
-        if table.named and table.matrix is None:
-            columns = _names(table, roles.features)
-            described += f" ({listing(columns, 12)})"
-    if metric != "precomputed" and not features.shape[1]:
-        raise InputError(f"{table.source}: no column is left to use as a feature")
-    metric = metric or _default_metric(features, bool(scale))
-    if scale and metric in ("cosine", "precomputed"):
-        raise InputError(f"a scale needs a distance, such as euclidean, not {metric}")
-    check_rows(table, features, metric)
-    named_by = "row numbers from 0"
-    if roles.id is not None:
-        named_by = f"column {roles.id.name!r}" if roles.id.name else "the index"
-    notes = [f"{table.source}: {len(ids):,} items; ids: {named_by}; {described}; metric: {metric}"]
-    if metric != "precomputed":
-        notes += unused_note(table, [roles.id, *roles.features], layout)
-    return Catalogue(ids, features, metric, columns, embedding, scale, table, tuple(notes))
-
-
-def _embedded(table: Table, model: str | None) -> tuple[Floats, Embedding]:
-    from flwr_fsm.data import embedding
-    from flwr_fsm.data.readers import image_files
-
-    model = model or embedding.DEFAULT_MODEL
-    side = image_files.embedding_side(table.images, model)
-    features = image_files.embed_files(table.images, model, side)
-    return features, Embedding(model, side, image_files.digest_files(table.images))
-
-
-def _names(table: Table, columns: list[Column]) -> tuple[str, ...]:
-    ((name, count),) = Counter(each.name for each in columns).most_common(1)
-    if count > 1:
-        raise InputError(f"{table.source}: {count} columns are called {name!r}")
-    return tuple(each.name for each in columns)
-
-
-def _ids(table: Table, column: Column | None) -> tuple[Id, ...]:
-    if column is None:
-        return tuple(range(table.num_rows))
-    ids = table.labels(column)
-    first: dict[Id, int] = {}
-    for row, each in enumerate(ids):
-        if first.setdefault(each, row) != row:
-            earlier = table.where(first[each]).removeprefix(f"{table.source}, ")
+        chosen = choose_metric(features, items.columns, table.matrix_name)
+    if scale and not metric and features.shape[1]:
+        if chosen == "haversine":
             raise InputError(
-                f"{table.where(row)}: duplicate id {each!r} in column {column.name!r}, first seen "
-                f"in {earlier}. If these are not the ids, pass --id-column or --ignore-columns"
+                f"{table.source}: say what the scale is in: --metric haversine for km, "
+                "or --metric euclidean for degrees"
             )
-    return tuple(ids)
+        chosen = "euclidean"
+    _check_settings(chosen := metric or chosen, scale, radius)
+    check_rows(table, features, chosen)
+    first, *rest = items.notes
+    catalogue = Catalogue(
+        items.ids,
+        features,
+        chosen,
+        items.columns,
+        items.embedding,
+        scale,
+        table,
+        (f"{first}; metric: {chosen}", *rest),
+        radius,
+        items.id_column,
+        assumed=chosen == "precomputed" and not metric,
+    )
+    if chosen == "haversine":
+        check_places(table, catalogue.scaled(features))
+    dense = not (catalogue.precomputed or catalogue.sparse)
+    if dense and (cause := flatness(catalogue.scaled(features), chosen, scale, items.columns)):
+        raise InputError(f"{table.source}: the similarities are too flat to choose by: {cause}")
+    return catalogue
 
 
-def _default_metric(features: Floats, has_scale: bool) -> str:
-    if has_scale:
-        return "euclidean"
-    if features.shape[1] >= EMBEDDING_WIDTH:
-        return "cosine"
-    with np.errstate(invalid="ignore"):
-        spreads = features.std(axis=0, dtype=np.float64)[np.ptp(features, axis=0) > 0]
-    mixed = spreads.size > 1 and spreads.max() > UNIT_RATIO * spreads.min()
-    return "standardized" if mixed else "euclidean"
+def _check_settings(metric: str | None, scale: float | None, radius: float | None) -> None:
+    for name, value in (("scale", scale), ("radius", radius)):
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"the {name} must be a finite number above 0, not {value}")
+    if scale and radius:
+        raise InputError("give a scale or a radius, not both")
+    if scale and metric in ("cosine", "precomputed"):
+        raise InputError(f"a scale needs a distance, such as euclidean or distance, not {metric}")
+    if radius and metric not in (None, "haversine", "distance"):
+        raise InputError(f"a radius needs --metric haversine or distance, not {metric}")

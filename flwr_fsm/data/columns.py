@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import numpy as np
 
 from flwr_fsm.arrays import Floats
 from flwr_fsm.data import column_names as names
-from flwr_fsm.data.layout import Layout
-from flwr_fsm.data.readers.table import ArrayColumn, Column, Table, fold, listing
+from flwr_fsm.data.column_names import fold
+from flwr_fsm.data.layout import Layout, matches
+from flwr_fsm.data.readers.table import ArrayColumn, Column, Table, listing
 from flwr_fsm.errors import InputError
 
 SAMPLE_ROWS = 2000
@@ -25,10 +25,6 @@ _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 class Roles:
     id: Column | None
     features: list[Column]
-
-
-def matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fold(name) == fold(each) or fnmatchcase(fold(name), fold(each)) for each in patterns)
 
 
 def assign_roles(table: Table, layout: Layout, *, with_features: bool = True) -> Roles:
@@ -53,6 +49,8 @@ def assign_roles(table: Table, layout: Layout, *, with_features: bool = True) ->
             key = lone[0]
         return Roles(key, [])
 
+    if table.matrix_name and matches(table.matrix_name, layout.feature_columns):
+        return Roles(key, block)
     pool = free if table.matrix is None and not table.images else block
     pool = [each for each in pool if each is not key]
     pool = [each for each in pool if not matches(each.name, layout.ignore_columns)]
@@ -64,6 +62,8 @@ def assign_roles(table: Table, layout: Layout, *, with_features: bool = True) ->
         wanted = {each for each in plausible if matches(each.name, layout.feature_columns)}
         return Roles(key, [each for each in pool if each in wanted or fold(each.name) in exact])
 
+    if names.is_embedding(table.matrix_name):
+        return Roles(key, plausible)
     wholes = {each: values for each in plausible if (values := _whole_numbers(each)) is not None}
     if not block and len(plausible) > 1 and (first := plausible[0]) is table.columns[0]:
         alone = len(wholes) == 1

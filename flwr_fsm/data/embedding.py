@@ -1,7 +1,9 @@
-"""Feature vectors of images, from a pretrained network."""
+"""Feature vectors of images and texts, from a pretrained network."""
 
+import sys
 from collections.abc import Sequence
-from typing import TypeAlias
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +11,12 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import track
 
+from flwr_fsm.data.folders import model_stamp
 from flwr_fsm.errors import InputError, MissingExtraError
 
 DEFAULT_MODEL = "resnet18.a1_in1k"
+DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+INSTALL_TEXT = 'pip install "flwr-fsm[text]"'
 INSTALL_VISION = 'pip install "flwr-fsm[vision]"'
 PIXELS_PER_BATCH = 1 << 18
 
@@ -65,6 +70,32 @@ def embed(
             scaled = (torch.from_numpy(batch).to(device) - mean) / std
             features.append(network(scaled.permute(0, 3, 1, 2)).cpu().numpy())
     return np.concatenate(features) if features else np.empty((0, network.num_features), np.float32)
+
+
+def embed_texts(texts: list[str], model: str = DEFAULT_TEXT_MODEL) -> NDArray[np.float32]:
+    """Return one row of features for each text, of which the model reads only so many words.
+
+    `model` is the name of a sentence-transformers model, or ``"local-dir:PATH"``.
+    """
+    network = _text_model(model, model_stamp(model))
+    features = network.encode(texts, show_progress_bar=sys.stderr.isatty())
+    return np.asarray(features, dtype=np.float32)
+
+
+@lru_cache(maxsize=1)
+def _text_model(model: str, edition: str | None) -> Any:
+    """One load serves the catalogue and every site, until the model's folder changes."""
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise MissingExtraError(
+            f"embedding text needs sentence-transformers: {INSTALL_TEXT}"
+        ) from error
+
+    try:
+        return SentenceTransformer(model.removeprefix("local-dir:"))
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"cannot load the text model {model!r} ({error})") from error
 
 
 def _square(image: Image.Image | Pixels, side: int, resampling: Image.Resampling) -> Pixels:

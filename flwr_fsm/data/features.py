@@ -8,13 +8,18 @@ import numpy as np
 
 from flwr_fsm.data.readers.table import Column, Matrix, Table
 from flwr_fsm.errors import InputError
+from flwr_fsm.objectives import sphere
 
 BLOCK_ENTRIES = 1 << 22
 MAX_DENSE_ENTRIES = 1 << 30
 """Sparse features are made dense up to this many entries (4 GiB)."""
 SPARSE_WIDTH = 2048
 
-_NEGATIVE = "a similarity is negative. Clip cosines at 0, and turn distances into similarities"
+_NEGATIVE = {
+    "precomputed": "a similarity is negative. Clip cosines at 0; give distances as they are, "
+    "with --metric distance",
+    "distance": "a distance is negative",
+}
 _ZEROS = "it is all zeros, which has no cosine. Drop it, or pass --metric euclidean"
 
 
@@ -53,8 +58,8 @@ def check_rows(table: Table, matrix: Matrix, metric: str) -> None:
         block: Any = matrix[start : start + step]
         values = block if isinstance(block, np.ndarray) else block.data
         faults = {"it holds NaN or infinity": ~np.isfinite(values)}
-        if metric == "precomputed":
-            faults[_NEGATIVE] = values < 0
+        if metric in _NEGATIVE:
+            faults[_NEGATIVE[metric]] = values < 0
         for cause, bad in faults.items():
             if bad.any():
                 first = np.argwhere(bad)[0, 0]
@@ -62,3 +67,12 @@ def check_rows(table: Table, matrix: Matrix, metric: str) -> None:
                 raise InputError(f"{table.where(start + int(row))}: {cause}")
         if metric == "cosine" and not (filled := (block != 0).sum(axis=1)).all():
             raise InputError(f"{table.where(start + int(filled.argmin()))}: {_ZEROS}")
+
+
+def check_places(table: Table, places: Matrix) -> None:
+    """Name the first row of latitude and longitude that is not on the globe."""
+    for row in sphere.off_the_globe(np.asarray(places))[:1]:
+        raise InputError(
+            f"{table.where(row)}: {sphere.OFF_THE_GLOBE}, but these are {places[row, 0]:g} and "
+            f"{places[row, 1]:g}. Are they swapped? If not in degrees, pass --metric euclidean"
+        )

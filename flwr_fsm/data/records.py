@@ -17,7 +17,9 @@ from flwr_fsm.objectives import (
     Objective,
     ProbabilisticCoverage,
     SaturatedCoverage,
+    sphere,
 )
+from flwr_fsm.objectives.costs import from_costs
 
 MATRIX_OBJECTIVES: dict[str, Callable[..., Objective]] = {
     "facility-location": FacilityLocation,
@@ -39,13 +41,17 @@ class Records:
     source: str
     """What messages call them."""
     values: Matrix
-    """Records × features, or records × items under the precomputed metric."""
+    """Records × features, or records × items under precomputed and distance."""
     weights: Floats | None = None
     table: Table | None = field(default=None, repr=False)
     """The source, with its other columns."""
     columns: tuple[str, ...] | None = None
     """The names of the columns in `values`, if the source has names."""
     notes: tuple[str, ...] = ()
+    value_name: str = ""
+    """For a long table, the column that the `values` came from."""
+    seen: frozenset[str] = frozenset()
+    """Those of the columns to ignore that the source has."""
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -61,6 +67,8 @@ class Records:
 
     def similarity(self, hold: bool | None = None) -> Any:
         """Return records × items, in a form that every objective takes. See `Metric.matrix`."""
+        if self.catalogue.metric == "distance":
+            return from_costs(self._costs(), self.catalogue.scale, self.catalogue.radius, hold)
         if self.catalogue.precomputed:
             return self.values
         if len(self) * self.catalogue.num_items > MAX_PAIRS:
@@ -69,6 +77,34 @@ class Records:
                 f"{MAX_PAIRS:,} pairs. Use a sample of the records, or fewer items"
             )
         return self.catalogue.kernel.matrix(self.catalogue.scaled(self.values), hold)
+
+    def distances(self, selection: Sequence[int]) -> Floats | None:
+        """Return each record's distance to the selection, under distance or haversine (in km).
+
+        It is infinite for a record that has no cost listed for any of these items.
+        """
+        catalogue, chosen = self.catalogue, list(selection)
+        if catalogue.metric == "haversine":
+            return sphere.nearest(*map(catalogue.scaled, (self.values, catalogue.features[chosen])))
+        if catalogue.metric != "distance":
+            return None
+        if isinstance(self.values, np.ndarray):
+            return np.asarray(self.values[:, chosen].min(axis=1), dtype=np.float64)
+        listed, nearest = self.values[:, chosen].tocoo(), np.full(len(self), np.inf)
+        np.minimum.at(nearest, listed.row, listed.data)
+        return nearest
+
+    def _costs(self) -> Matrix:
+        costs = self.values
+        if isinstance(costs, np.ndarray) or self.catalogue.scale or self.catalogue.radius:
+            return costs
+        if missing := len(self) * self.catalogue.num_items - costs.nnz:
+            raise InputError(
+                f"{missing:,} pairs of a record and an item have no distance. List them all; or, "
+                "if those are out of reach, pass --scale (the distance at which an item is of no "
+                "use) or --radius"
+            )
+        return np.asarray(costs.toarray())
 
     def objective(
         self,
@@ -85,7 +121,12 @@ class Records:
         check_word("objective", name, OBJECTIVES)
         if (labelled or labelled_data) and name != "facility-location":
             raise InputError(f"already labelled items need facility-location, not {name}")
-        if name == "coverage" and not self.catalogue.precomputed:
+        capped = self.catalogue.scale or self.catalogue.radius
+        if self.catalogue.metric == "distance" and name != "facility-location" and not capped:
+            raise InputError(f"on distances, {name} needs a --scale or a --radius")
+        if name == "coverage" and not (
+            self.catalogue.metric == "precomputed" or self.catalogue.radius
+        ):
             raise InputError("coverage needs records × items of 0 and 1, with --metric precomputed")
         if self.catalogue.precomputed and (labelled_data or name == "feature-based"):
             what = "labelled data" if labelled_data else name

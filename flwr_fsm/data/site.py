@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from flwr_fsm.arrays import Floats
 from flwr_fsm.data import column_names
 from flwr_fsm.data.catalogue import Catalogue
-from flwr_fsm.data.columns import assign_roles, matches, unused_note
-from flwr_fsm.data.features import check_rows, feature_matrix, gather
-from flwr_fsm.data.layout import Layout
+from flwr_fsm.data.column_names import fold
+from flwr_fsm.data.columns import assign_roles, unused_note
+from flwr_fsm.data.degenerate import check_records
+from flwr_fsm.data.embedded import embed_records, text_column
+from flwr_fsm.data.features import check_places, check_rows, feature_matrix, gather
+from flwr_fsm.data.layout import Layout, matches
+from flwr_fsm.data.metrics import place_columns
+from flwr_fsm.data.pairs import is_long, read_pairs
 from flwr_fsm.data.readers import Source, read_table
-from flwr_fsm.data.readers.table import Column, Matrix, Table, fold, listing
+from flwr_fsm.data.readers.table import Column, Matrix, Table, listing
 from flwr_fsm.data.records import Records
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
+
+_TEXT_ADVICE = "To compare texts, pass --model or --text-column"
 
 
 def load_site(
@@ -29,6 +35,7 @@ def load_site(
     records = load_records(
         source, catalogue, layout=layout, weight_column=weight_column, model=model
     )
+    check_records(records)
     return records.objective(objective)
 
 
@@ -40,6 +47,7 @@ def load_records(
     weight_column: str | None = None,
     model: str | None = None,
     name: str = "site",
+    site_column: str | None = None,
 ) -> Records:
     """Read a site's file, folder of images, array or data frame.
 
@@ -52,15 +60,26 @@ def load_records(
     weight_column
         How much each record counts. By default `weights` or `sample_weight`, if there is one.
     model
-        The timm model that embeds images. It must be the catalogue's: a catalogue that came from
-        a server does not get to choose what a site downloads and runs.
+        What embeds images or text. It must be the catalogue's: a catalogue that came from a
+        server does not get to choose what a site downloads and runs.
     name
         What messages call a source that is not a path.
+    site_column
+        The column that will split the table into sites.
     """
     layout = layout or Layout()
     precomputed = catalogue.precomputed
     expected = catalogue.positions if precomputed else catalogue.columns or ()
-    table = read_table(source, name, layout, expected)
+    documents = bool(catalogue.embedding and catalogue.embedding.of_text)
+    if not catalogue.embedding and (model or layout.text_column):
+        raise InputError("a model or a text column is given, but the catalogue holds numbers")
+    if layout.pair_columns and not precomputed:
+        raise InputError("a long table needs --metric precomputed or --metric distance")
+    table = read_table(source, name, layout, expected, documents=documents, vectors=not documents)
+    present = table.names if layout.ignore_columns else ()
+    seen = frozenset(each for each in present if matches(each, layout.ignore_columns))
+    if precomputed and is_long(table, catalogue, layout):
+        return replace(read_pairs(table, catalogue, layout, weight_column, site_column), seen=seen)
 
     found = [each.name for each in table.columns if column_names.is_weight(each.name)]
     found = [
@@ -70,16 +89,15 @@ def load_records(
     weights = None
     notes = []
     if weight_column:
-        weights = table.amounts(weight_column)
-        if not weights.any():
-            raise InputError(f"{table.source}: every weight in column {weight_column!r} is 0")
+        weights = table.weights(weight_column)
         layout = layout.ignoring(weight_column)
         notes.append(f"{table.source}: records are weighted by {weight_column!r}")
 
     values: Matrix
     columns: list[Column] = []
-    if table.images:
-        values = _embed(table, catalogue, model)
+    if table.images or (documents and table.matrix is None):
+        text = None if table.images else text_column(table, layout)
+        values = embed_records(table, text, model, catalogue.embedding)
     else:
         columns = _columns(table, catalogue, layout)
         values = (
@@ -93,27 +111,17 @@ def load_records(
             notes.append(f"{table.source}: to weigh the records by 'weight', pass --weight-column")
     _check_width(table, catalogue, values.shape[1])
     check_rows(table, values, catalogue.metric)
+    if catalogue.metric == "haversine":
+        check_places(table, catalogue.scaled(values))
     names = tuple(each.name for each in columns) if table.named and table.matrix is None else None
-    return Records(catalogue, table.source, values, weights, table, names or None, tuple(notes))
+    return Records(
+        catalogue, table.source, values, weights, table, names or None, tuple(notes), seen=seen
+    )
 
 
 def _is_no_feature(column: Column) -> bool:
     name = column.name
     return not column.numeric or column_names.identifies(name) or column_names.is_site(name)
-
-
-def _embed(table: Table, catalogue: Catalogue, model: str | None) -> Floats:
-    from flwr_fsm.data.embedding import DEFAULT_MODEL
-    from flwr_fsm.data.readers.image_files import embed_files
-
-    if catalogue.embedding is None:
-        raise InputError(f"{table.source}: these are images, but the catalogue's items are not")
-    if (model := model or DEFAULT_MODEL) != catalogue.embedding.model:
-        raise InputError(
-            f"{table.source}: the catalogue was embedded with {catalogue.embedding.model!r}, "
-            f"but this site's model is {model!r}"
-        )
-    return embed_files(table.images, model, catalogue.embedding.side)
 
 
 def _columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]:
@@ -124,6 +132,8 @@ def _columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]
         names = catalogue.columns or ()
     if table.matrix is not None or not table.named:
         return assign_roles(table, _by_position(layout, table, catalogue.width)).features
+    if catalogue.metric == "haversine" and not (names and all(map(table.find, names))):
+        names = _place_names(table, names) or names
     if not any(map(table.find, names)):
         numbered = [table.find(str(place)) for place in range(catalogue.width + 1)]
         if all(numbered[:-1]) and not numbered[-1]:  # The header that pandas writes for an array.
@@ -131,6 +141,13 @@ def _columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]
         if not names or (catalogue.precomputed and catalogue.ids == tuple(range(catalogue.width))):
             return assign_roles(table, layout).features
     return _named(table, names, layout, "item" if catalogue.precomputed else "feature")
+
+
+def _place_names(table: Table, names: Sequence[str]) -> tuple[str, ...]:
+    """Return what the site calls the latitude and the longitude, in the catalogue's order."""
+    own = [each.name for each in table.columns]
+    places = place_columns(own)
+    return tuple(own[places[at]] for at in place_columns(names) or (0, 1)) if places else ()
 
 
 def _by_position(layout: Layout, table: Table, width: int) -> Layout:
@@ -158,9 +175,11 @@ def _named(table: Table, names: Sequence[str], layout: Layout, what: str) -> lis
     found = [table.find(name) for name in names]
     if missing := [name for name, column in zip(names, found, strict=True) if column is None]:
         advice = (
-            "If only the catalogue should have it, pass --ignore-columns"
+            "If only the catalogue should have it, pass --ignore-columns. For ratings or "
+            "distances, pass --metric precomputed or --metric distance"
             if what == "feature"
-            else "The catalogue has no features, so a site needs a column for each item's id"
+            else "The catalogue has no features, so a site needs a column for each item's id, or "
+            f"one row for each pair. {_TEXT_ADVICE}"
         )
         raise InputError(
             f"{table.source}: there is no column for the catalogue's {what} {listing(missing)}. "
@@ -177,6 +196,8 @@ def _check_width(table: Table, catalogue: Catalogue, width: int) -> None:
     advice = ""
     if not precomputed and width == catalogue.num_items:
         advice = ". If these are similarities to the items, pass --metric precomputed"
+    elif precomputed and width <= 1:
+        advice = f". It has only ids. {_TEXT_ADVICE}; to measure its numbers, --metric euclidean"
     elif table.num_rows == needed:
         advice = ". Is it transposed? Each row must be one record"
     raise InputError(

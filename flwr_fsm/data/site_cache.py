@@ -6,8 +6,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -16,14 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flwr_fsm.data.catalogue import Catalogue, load_catalogue
+from flwr_fsm.data.degenerate import check_records
 from flwr_fsm.data.feature_cache import digest
 from flwr_fsm.data.folders import model_stamp, stamp
 from flwr_fsm.data.layout import Layout
+from flwr_fsm.data.readers import check_layout
 from flwr_fsm.data.records import MATRIX_OBJECTIVES, OBJECTIVES, Records
 from flwr_fsm.data.site import load_records
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import Objective
-from flwr_fsm.objectives.matrix import MAX_HELD_ENTRIES
+from flwr_fsm.objectives.matrix import MAX_HELD_ENTRIES, as_matrix
 from flwr_fsm.storage import atomic_write, cache_dir
 
 FORMAT = 1
@@ -32,6 +33,7 @@ KEPT_PER_FILE = 4
 """How many catalogues or settings one data file is cached for."""
 
 _SENT = ".catalogue"
+_SPARSE = ("data", "indices", "indptr", "shape")
 _DAMAGE = (OSError, ValueError, EOFError, KeyError, TypeError, BadZipFile)
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -50,10 +52,12 @@ def open_site(
     *,
     metric: str | None = None,
     scale: float | None = None,
+    radius: float | None = None,
     objective: str = "facility-location",
     layout: Layout | None = None,
     weight_column: str | None = None,
     model: str | None = None,
+    check: bool = True,
 ) -> OpenSite:
     """Return a site's objective, from an owner-only cache unless a file or a setting has changed.
 
@@ -63,8 +67,11 @@ def open_site(
         The site's file, or folder of images.
     catalogue
         The catalogue's file or folder, or a path from `keep_catalogue`.
-    metric, scale, objective, layout, weight_column, model
+    metric, scale, radius, objective, layout, weight_column, model
         As in `select`.
+    check
+        Whether to refuse records that no item is near, or that may be distances. Such a refusal
+        says something about their values.
 
     Raises
     ------
@@ -75,20 +82,27 @@ def open_site(
     source, listed = (Path(each).expanduser().absolute() for each in (data, catalogue))
     edition = stamp(source)[:16]
     settings: list[object] = [FORMAT, stamp(listed), model_stamp(model)]
-    settings += [metric, scale, objective, layout, weight_column]
+    settings += [metric, scale, radius, objective, layout, weight_column, check]
     name = Path(digest([str(source)])[:32], f"{edition}-{digest(settings)[:32]}")
     with suppress(*_DAMAGE):
         return _load(cache_dir("sites") / name, objective)
     with suppress(OSError):
         _make_room(cache_dir("sites") / name.parent, edition)
 
-    read = partial(load_records, source, layout=layout, weight_column=weight_column, model=model)
+    check_layout(layout or Layout(), [source, listed])
+
+    def read(items: Catalogue) -> Records:
+        options: dict[str, Any] = {"layout": layout, "weight_column": weight_column, "model": model}
+        records = load_records(source, items, **options)
+        if check:
+            check_records(records)
+        return records
+
+    measure: dict[str, Any] = {"metric": metric, "scale": scale, "radius": radius}
     if listed.suffix == _SENT:
-        records = _with_sent(listed, metric, read)
+        records = _with_sent(listed, measure, read)
     else:
-        records = read(
-            load_catalogue(listed, metric=metric, scale=scale, layout=layout, model=model)
-        )
+        records = read(load_catalogue(listed, layout=layout, model=model, **measure))
     site = OpenSite(records.objective(objective), records.catalogue.fingerprint)
     try:
         _save(cache_dir("sites") / name, records, site, objective)
@@ -119,14 +133,17 @@ def _sent_path(fingerprint: str) -> Path:
     return cache_dir("catalogues") / f"{digest([FORMAT, fingerprint])}{_SENT}"
 
 
-def _with_sent(path: Path, metric: str | None, read: Callable[[Catalogue], Records]) -> Records:
+def _with_sent(
+    path: Path, measure: dict[str, Any], read: Callable[[Catalogue], Records]
+) -> Records:
     """A catalogue that fails is forgotten, so that the server can send a corrected one."""
     try:
         with path.open("rb") as file:
             catalogue = Catalogue.from_arrays(np.load(file, allow_pickle=False))
-        if metric not in (None, catalogue.metric):
-            raise InputError(f"the server's metric is {catalogue.metric}, not this site's {metric}")
-        return read(catalogue)
+        for name, ours in measure.items():
+            if ours not in (None, theirs := getattr(catalogue, name)):
+                raise InputError(f"the server's {name} is {theirs}, not this site's {ours}")
+        return read(replace(catalogue, assumed=False) if measure["metric"] else catalogue)
     except _DAMAGE as error:
         path.unlink(missing_ok=True)
         raise InputError(str(error)) from error
@@ -149,9 +166,17 @@ def _save(entry: Path, records: Records, site: OpenSite, objective: str) -> None
     arrays: dict[str, NDArray[Any]] = (
         {} if records.weights is None else {"weights": records.weights}
     )
-    if catalogue.precomputed and fits and isinstance(values, np.ndarray):
+    given = catalogue.metric == "precomputed"
+    if given and fits and isinstance(values, np.ndarray):
         arrays["similarity"] = np.ascontiguousarray(values, np.float32)
-    elif not catalogue.precomputed and fits and objective in MATRIX_OBJECTIVES:
+    elif catalogue.precomputed and not isinstance(values, np.ndarray):
+        if not records.value_name:
+            return  # A sparse file is as quick to read as a copy of it. A long table is not.
+        held = as_matrix(records.similarity(hold=True), "similarity").whole()
+        dense = isinstance(held, np.ndarray)
+        parts = () if dense else (held.data, held.indices, held.indptr, np.array(held.shape))
+        arrays |= {"similarity": held} if dense else dict(zip(_SPARSE, parts, strict=True))
+    elif not given and fits and objective in MATRIX_OBJECTIVES:
         held = getattr(site.objective, "similarity", None)
         arrays["similarity"] = records.similarity().whole() if held is None else held
     elif not (catalogue.precomputed or catalogue.sparse):
@@ -171,6 +196,11 @@ def _load(entry: Path, objective: str) -> OpenSite:
     about = json.loads((entry / "entry.json").read_bytes())
     arrays = {name: np.load(entry / f"{name}.npy", mmap_mode="r") for name in about["arrays"]}
     weights = arrays.get("weights")
+    if "indptr" in arrays:
+        from scipy.sparse import csr_array
+
+        data, indices, starts, shape = (np.array(arrays[name]) for name in _SPARSE)
+        arrays["similarity"] = csr_array((data, indices, starts), shape=tuple(shape))
     if "similarity" in arrays:
         built = MATRIX_OBJECTIVES[objective](arrays["similarity"], weights=weights)
     else:

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from flwr_fsm.arrays import Array, Floats, Items
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives.kernels import distances
 from flwr_fsm.objectives.kernels.lanes import LANES
-from flwr_fsm.objectives.matrix import Block, Matrix
+from flwr_fsm.objectives.matrix import MAX_HELD_ENTRIES, Block, Matrix, Stored
 
 MAX_ENTRIES = 2**32
 """The most entries (16 GiB) in a similarity matrix that is asked for whole."""
@@ -22,6 +23,14 @@ class Computed(Matrix):
     @abstractmethod
     def _fill(self, records: Items, items: Items | None, out: Array) -> Array:
         """Set and return `out`, records × items. None stands for all items."""
+
+    def held(self, hold: bool | None) -> Matrix:
+        """Return the matrix computed now, or else as it is. By default it is held if it fits."""
+        if not (self.num_records * self.num_items <= MAX_HELD_ENTRIES if hold is None else hold):
+            return self
+        stored = Stored(self.whole())
+        stored.peak = self.peak
+        return stored
 
     def whole(self) -> Array:
         if (entries := self.num_records * self.num_items) > MAX_ENTRIES:
@@ -63,11 +72,19 @@ class Panels:
 
 
 class DenseSimilarities(Computed):
-    """Any metric of `distances`, on dense features."""
+    """Any metric of `distances`, on dense features. `finish` maps its result, in place."""
 
-    def __init__(self, features: Array, factors: Floats, items: Panels, metric: int) -> None:
+    def __init__(
+        self,
+        features: Array,
+        factors: Floats,
+        items: Panels,
+        metric: int,
+        finish: Callable[[Array], object],
+    ) -> None:
         super().__init__(len(features), items.num_items, items.num_items)
         self._features, self._factors, self._items, self._metric = features, factors, items, metric
+        self._finish = finish
 
     def _fill(self, records: Items, items: Items | None, out: Array) -> Array:
         panels = self._items.all if items is None else self._items.of(items)
@@ -79,8 +96,7 @@ class DenseSimilarities(Computed):
         distances.compare(
             features, records, centre, self._factors, panels, metric, scaled, sums, out
         )
-        if metric != distances.COSINE:
-            np.exp(out, out=out)
+        self._finish(out)
         return out
 
 

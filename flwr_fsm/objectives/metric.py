@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flwr_fsm.arrays import Floats
+from flwr_fsm.arrays import Array, Floats
 from flwr_fsm.errors import InputError, check_word
+from flwr_fsm.objectives import sphere
 from flwr_fsm.objectives.computed import Computed, DenseSimilarities, Panels, SparseCosines
 from flwr_fsm.objectives.facility import FacilityLocation
 from flwr_fsm.objectives.kernels import distances
-from flwr_fsm.objectives.matrix import MAX_HELD_ENTRIES, Matrix, Stored, as_csr, as_numbers
+from flwr_fsm.objectives.matrix import Matrix, as_csr, as_numbers
+from flwr_fsm.objectives.tensors import from_torch
 
 METRICS = {
     "cosine": distances.COSINE,
     "euclidean": distances.EUCLIDEAN,
     "manhattan": distances.MANHATTAN,
+    "haversine": distances.EUCLIDEAN,
 }
 
 MAX_DENSE_FEATURES = 2**28
@@ -33,6 +36,7 @@ class Metric:
     ``"cosine"``            max(cos(a, b), 0)
     ``"euclidean"``         exp(−‖a − b‖₂² / (2 · scale²))
     ``"manhattan"``         exp(−‖a − b‖₁ / scale)
+    ``"haversine"``         exp(−km² / (2 · scale²))
     ======================  ==============================
 
     Parameters
@@ -40,24 +44,36 @@ class Metric:
     catalogue_features
         Items × features. Under cosine, a sparse catalogue keeps all features sparse.
     name
-        One of the three above.
+        One of the four above. Haversine takes latitude and longitude, in that order, in degrees.
     scale
         By default, the median distance of the items from their coordinate-wise median. It comes
         from the public catalogue alone, so all sites use the same. Cosine has no scale.
+    radius
+        Under haversine, in place of a scale: the similarity is 1 up to so many km, and 0 beyond.
     """
 
     def __init__(
-        self, catalogue_features: Any, name: str = "cosine", scale: float | None = None
+        self,
+        catalogue_features: Any,
+        name: str = "cosine",
+        scale: float | None = None,
+        radius: float | None = None,
     ) -> None:
         self.name = check_word("metric", name, METRICS)
         if scale is not None and (name == "cosine" or not 0 < scale < math.inf):
             raise InputError(f"scale must be above 0, and cosine takes none; not {scale!r}")
+        if radius is not None and (name != "haversine" or scale or not 0 < radius < math.inf):
+            raise InputError(
+                f"radius must be above 0, under haversine and no scale; not {radius!r}"
+            )
+        self.radius = radius
         self._sparse = name == "cosine" and hasattr(catalogue_features, "tocsr")
         features, norms = self._read(catalogue_features, "catalogue")
-        self.num_items, self.num_features = features.shape
+        self.num_items, width = features.shape
+        self.num_features = 2 if name == "haversine" else width
         if not self.num_items:
             raise InputError("the catalogue has no items")
-        self._centre = np.zeros(self.num_features)
+        self._centre = np.zeros(width)
         self.scale = scale
         if name != "cosine":
             sample = features[:: math.ceil(self.num_items / _SCALE_SAMPLE)].astype(np.float64)
@@ -82,10 +98,7 @@ class Metric:
             they are needed, with the same results; `records` is then kept, not copied, and may be
             memory-mapped. By default a matrix is held up to 512 MiB.
         """
-        matrix = self._compare(records, self._items)
-        if hold is None:
-            hold = matrix.num_records * matrix.num_items <= MAX_HELD_ENTRIES
-        return Stored(matrix.whole()) if hold else matrix
+        return self._compare(records, self._items).held(hold)
 
     def objective(
         self,
@@ -107,7 +120,7 @@ class Metric:
             The features of what is already at hand. Only what a selection adds to that counts.
         """
         baseline = None
-        if labelled is not None and np.shape(labelled)[:1] != (0,):
+        if labelled is not None and np.shape(labelled := from_torch(labelled))[:1] != (0,):
             at_hand = self._as_items(*self._read(labelled, "labelled", self.num_features))
             known = self._compare(records, at_hand)
             baseline = known.highest(known.records, np.arange(known.num_items))
@@ -116,7 +129,7 @@ class Metric:
     def _read(self, features: Any, name: str, width: int | None = None) -> tuple[Any, Floats]:
         """Return checked features, dense in C order or else CSR, and their lengths."""
         sparse = hasattr(features, "tocsr")
-        array: Any = features if sparse else as_numbers(features, name)
+        array: Any = features if sparse else as_numbers(from_torch(features), name)
         if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[1]:
             raise InputError(
                 f"{name} must be a matrix of numbers with a column for each feature, "
@@ -139,12 +152,14 @@ class Metric:
                 f"{name}: row {norms.argmin()} is all zeros, which has no cosine; "
                 "drop it, or use the euclidean metric"
             )
-        return array, norms
+        return _on_sphere(array, name) if self.name == "haversine" else array, norms
 
     def _factors(self, norms: Floats) -> Floats:
         """Return what to multiply each centred row by, so that the kernel needs no scale."""
         if self.scale is None:
             return 1 / norms
+        if self.name == "haversine":
+            return np.full(len(norms), 1 / sphere.DIAMETER)
         return np.full(len(norms), (0.5**0.5 if self.name == "euclidean" else 1) / self.scale)
 
     def _as_items(self, features: Any, norms: Floats) -> Any:
@@ -157,7 +172,28 @@ class Metric:
         features, norms = self._read(records, "records", self.num_features)
         if self._sparse:
             return SparseCosines(_unit_rows(features, norms), items)
-        return DenseSimilarities(features, self._factors(norms), items, METRICS[self.name])
+        factors = self._factors(norms)
+        return DenseSimilarities(features, factors, items, METRICS[self.name], self._finish)
+
+    def _finish(self, out: Array) -> None:
+        """Turn what the kernel gives into similarities."""
+        if self.scale is None:
+            return
+        if self.name == "haversine":
+            km = sphere.arcs(np.negative(out, out=out))
+            if self.radius:
+                np.less_equal(km, self.radius, out=out)
+                return
+            np.multiply(np.square(km, out=out), -0.5 / self.scale**2, out=out)
+        np.exp(out, out=out)
+
+
+def _on_sphere(places: Array, name: str) -> Floats:
+    if places.shape[1] != 2:
+        raise InputError(f"{name}: haversine takes a latitude and a longitude for each row")
+    for row in sphere.off_the_globe(places)[:1]:
+        raise InputError(f"{name}: row {row} is no place: {sphere.OFF_THE_GLOBE}")
+    return sphere.points(places)
 
 
 def _unit_rows(features: Any, norms: Floats) -> Any:

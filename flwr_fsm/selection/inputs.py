@@ -1,27 +1,24 @@
-"""The user's sites, lists of ids and constraints, turned into what a strategy takes."""
+"""The user's sites and constraints, turned into what a strategy takes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from flwr_fsm.constraints import Budget, Constraint, Quotas
 from flwr_fsm.data import column_names
 from flwr_fsm.data.catalogue import Catalogue
-from flwr_fsm.data.columns import assign_roles, matches
-from flwr_fsm.data.layout import Layout
-from flwr_fsm.data.readers import Source, is_path, read_table
-from flwr_fsm.data.readers.table import Id, Table, as_text, listing
+from flwr_fsm.data.degenerate import check_contrast, check_records
+from flwr_fsm.data.layout import Layout, matches
+from flwr_fsm.data.readers import Source, is_path
+from flwr_fsm.data.readers.table import Table, group_key, listing
 from flwr_fsm.data.records import Records
 from flwr_fsm.data.site import load_records
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
 from flwr_fsm.objectives.kernels.compiled import in_order
-
-Ids: TypeAlias = Id | Path | Iterable[Id | Path] | None
-"""Ids of items. A `Path` stands for the ids in that file."""
 
 MAX_SITES = 10_000
 
@@ -35,7 +32,7 @@ def named_sources(sites: Any) -> dict[str, Source]:
         sources = list(sites.values())
     else:
         single = is_path(sites) or hasattr(sites, "shape") or isinstance(sites, Objective)
-        stacked = isinstance(sites, np.ndarray) and sites.ndim == 3
+        stacked = getattr(sites, "ndim", 0) == 3
         sources = [sites] if single and not stacked else list(sites)
         names = [Path(s).stem if is_path(s) else f"site {n}" for n, s in enumerate(sources)]
         if len(set(names)) < len(names):
@@ -57,11 +54,12 @@ def load_sites(
     **options: Any,
 ) -> dict[str, Records | Objective]:
     """Read the sites. A lone table with a column such as `site` holds several."""
+    options |= {"layout": layout, "site_column": site_column}
 
     def load(name: str) -> Records | Objective:
         if isinstance(source := sources[name], Objective):
             return source
-        records = load_records(source, catalogue, layout=layout, name=name, **options)
+        records = load_records(source, catalogue, name=name, **options)
         # The text of a table outweighs its numbers, and only a lone one is looked at again.
         return records if len(sources) == 1 else replace(records, table=None)
 
@@ -87,6 +85,39 @@ def load_sites(
     return dict(_split(loaded[0], table, site_column)) if site_column else sites
 
 
+def settle_metric(
+    catalogue: Catalogue, sites: dict[str, Records | Objective]
+) -> tuple[Catalogue, dict[str, Records | Objective]]:
+    """Take the metric distance if none was given, and every site is a long table of costs."""
+    records = {name: site for name, site in sites.items() if isinstance(site, Records)}
+    costs = [column_names.is_cost(site.value_name) for site in records.values()]
+    if not (catalogue.assumed and sum(costs) == len(sites)):
+        return catalogue, sites
+    notes = [each.replace("metric: precomputed", "metric: distance") for each in catalogue.notes]
+    catalogue = replace(catalogue, metric="distance", assumed=False, notes=tuple(notes))
+    return catalogue, {name: replace(site, catalogue=catalogue) for name, site in records.items()}
+
+
+def check_sites(sites: Mapping[str, Records | Objective]) -> None:
+    """Refuse a degenerate problem. These refusals depend on the values in the sites' records."""
+    records = [each for each in sites.values() if isinstance(each, Records)]
+    shared = len(sites) > 1 and len({each.source for each in records}) == 1
+    for name, site in sites.items():
+        if isinstance(site, Records):
+            part = shared and not site.catalogue.precomputed
+            check_records(replace(site, source=f"{site.source}, site {name!r}") if part else site)
+    if len(records) == len(sites):
+        check_contrast(records)
+
+
+def check_ignored(names: Sequence[str], table: Table, sites: Iterable[Records | Objective]) -> None:
+    """Refuse a column to ignore that no input has: it is misspelt, and so not ignored."""
+    present = table.names.union(*(each.seen for each in sites if isinstance(each, Records)))
+    for name in names:
+        if not any(matches(each, [name]) for each in present):
+            raise InputError(f"no input has a column {name!r} to ignore")
+
+
 def site_notes(sites: Iterable[Records | Objective]) -> list[str]:
     """Return what was inferred, saying once what holds for several sites."""
     sources: dict[str, dict[str, None]] = {}
@@ -100,7 +131,7 @@ def site_notes(sites: Iterable[Records | Objective]) -> list[str]:
 
 
 def _split(records: Records, table: Table, name: str) -> dict[str, Records]:
-    labels, codes = np.unique(table.labels(table.column(name)), return_inverse=True)
+    labels, codes = np.unique(table.groups(name), return_inverse=True)
     if len(labels) > MAX_SITES:
         raise InputError(
             f"{table.source}: column {name!r} names {len(labels):,} sites; the limit is "
@@ -123,35 +154,6 @@ def _check_column_order(catalogue: Catalogue, sites: list[Records]) -> None:
             )
 
 
-def resolve(catalogue: Catalogue, ids: Ids, what: str) -> list[int]:
-    """Return the distinct indices of these ids. Text that is no id is split at its commas."""
-    indices = []
-    for each in id_list(ids):
-        if isinstance(each, Path):
-            indices += catalogue.indices(_read_ids(each, catalogue), f"{what}, {each}")
-        else:
-            parts = [text] if (text := as_text(each)) in catalogue.positions else text.split(",")
-            indices += catalogue.indices(parts, what)
-    return list(dict.fromkeys(indices))
-
-
-def id_list(ids: Ids) -> list[Id | Path]:
-    if ids is None:
-        return []
-    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
-
-
-def _read_ids(path: Path, catalogue: Catalogue) -> list[str]:
-    if path.is_file() and not path.stat().st_size:
-        return []
-    table = read_table(path, "ids", Layout())
-    column = assign_roles(table, Layout(), with_features=False).id
-    if column is None:
-        raise InputError(f"{path}: list one id a row, or call the column of ids 'id'")
-    # An earlier selection.csv guards ids that a spreadsheet would take for formulas.
-    return [c if c in catalogue.positions else c.removeprefix("'") for c in column.text()]
-
-
 def make_constraint(
     table: Table,
     group_column: str | None,
@@ -168,10 +170,13 @@ def make_constraint(
     if sum(each is not None for each in (quotas, budget, constraint)) > 1:
         raise InputError("a run takes one constraint: quotas, a budget, or your own")
     if group_column is not None and quotas is not None:
-        groups = [str(each) for each in table.labels(table.column(group_column))]
+        groups = [str(each) for each in table.groups(group_column)]
         if not isinstance(quotas, Mapping):
             return Quotas(groups, quotas)
-        limits = {str(group): limit for group, limit in quotas.items()}
+        spelt = {group_key(group): group for group in set(groups)}
+        limits = {spelt.get(group_key(group), str(group)): most for group, most in quotas.items()}
+        if len(limits) < len(quotas):
+            raise InputError(f"the quotas for {listing(list(quotas))} name one group twice")
         rest = dict.fromkeys(groups, limits.pop("*")) if "*" in limits else {}
         return Quotas(groups, rest | limits)
     if cost_column is not None and budget is not None:

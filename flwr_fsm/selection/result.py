@@ -4,15 +4,16 @@ import csv
 import io
 import json
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
 from flwr_fsm.data.readers.table import Id
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import FsmError, InputError
 from flwr_fsm.storage import atomic_write
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 FORMAT = 1
 FILES = ("selection.csv", "selection-sites.csv", "selection.json", "selection.png")
 MAX_SITES_SHOWN = 30
+EARLIER = "labelled_before"
+"""In a later batch's selection.csv: how many items its selection.json lists as `labelled`."""
+LONGEST_TEXT = 60
 
 Row = dict[str, Any]
 
@@ -44,6 +48,11 @@ class Selection:
         The same over all sites.
     settings, notes
         How it was run, and what was inferred from the input.
+    labelled
+        The ids that were at hand before, those of earlier batches included.
+    mean_distance
+        From a record to its nearest item, under the metrics distance and haversine (in km). Each of
+        the `sites` then has one too.
     """
 
     selection: list[Id]
@@ -56,6 +65,8 @@ class Selection:
     notes: list[str]
     images: Sequence[Path] = ()
     inputs: Sequence[Path] = ()
+    labelled: list[Id] = field(default_factory=list)
+    mean_distance: float | None = None
 
     @property
     def gains(self) -> list[float]:
@@ -77,7 +88,12 @@ class Selection:
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the CSV and JSON files, and a contact sheet for images. Return their paths."""
         check_output(folder := Path(folder).expanduser(), self.inputs)
-        contents = [_csv(self.items), _csv(self.sites), self.to_json(indent=1).encode()]
+        earlier = {EARLIER: len(self.labelled)} if self.labelled else {}
+        contents = [
+            _csv([item | earlier for item in self.items]),
+            _csv(self.sites),
+            self.to_json(indent=1).encode(),
+        ]
         contents += [self._contact_sheet()] if self.images else []
         paths = [folder / name for name in FILES[: len(contents)]]
         for path, content in zip(paths, contents, strict=True):
@@ -90,8 +106,12 @@ class Selection:
         if len(sites) > MAX_SITES_SHOWN:
             sites = sorted(sites, key=lambda site: site["coverage"])[:MAX_SITES_SHOWN]
             left_out = [f"(the {MAX_SITES_SHOWN} least covered of {len(self.sites):,} sites)"]
+        figures = f"Coverage {self.coverage:.4f}"
+        if self.mean_distance is not None:
+            unit = " km" if self.settings["metric"] == "haversine" else ""
+            figures += f", mean distance {self.mean_distance:.4f}{unit},"
         summary = (
-            f"Coverage {self.coverage:.4f} from {len(self.items):,} items "
+            f"{figures} from {len(self.items):,} items "
             f"({self.settings['strategy']}, {self.rounds} rounds)"
         )
         return "\n".join([*_text(self.items), "", *_text(sites), *left_out, "", summary])
@@ -106,8 +126,14 @@ class Selection:
         return contact_sheet(self.images, captions)
 
 
+class SaveError(FsmError, OSError):
+    """The selection was made, and is `result`, but it could not be saved."""
+
+    result: Selection
+
+
 def check_output(folder: Path, inputs: Iterable[Path]) -> None:
-    """Refuse a folder in which the results would replace an input, or become part of one."""
+    """Refuse a folder that cannot be written, or where results would replace or join an input."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: the output must be a folder")
     for source in (each for each in inputs if each.exists()):
@@ -116,11 +142,28 @@ def check_output(folder: Path, inputs: Iterable[Path]) -> None:
         for path in (folder / name for name in FILES):
             if path.exists() and path.samefile(source):
                 raise InputError(f"{path}: it is an input, so it is kept. Choose another --out")
+    for path in (folder / name for name in FILES):
+        if path.is_dir():
+            raise InputError(
+                f"{path}: it is a folder, so it cannot be written. Choose another --out"
+            )
+    try:
+        nearest = next(
+            each for each in (folder, *folder.absolute().parents) if os.path.lexists(each)
+        )
+        with tempfile.TemporaryFile(dir=nearest):
+            pass
+    except OSError as error:
+        raise InputError(f"{folder}: the output cannot be written ({error.strerror})") from error
 
 
 def printable(value: object) -> str:
     """Return text that cannot move the cursor or colour a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def _shortened(text: str) -> str:
+    return printable(text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 1]}…")
 
 
 def _csv(rows: list[Row]) -> bytes:
@@ -139,7 +182,8 @@ def _csv(rows: list[Row]) -> bytes:
 def _text(rows: list[Row]) -> list[str]:
     columns = []
     for name, first in rows[0].items():
-        style = "{:.4f}".format if name in ("gain", "coverage") else printable
+        figure = name in ("gain", "coverage", "mean_distance")
+        style = "{:.4f}".format if figure else _shortened if name == "text" else printable
         cells = [name, *("" if row[name] is None else style(row[name]) for row in rows)]
         width = max(map(cell_len, cells))
         gaps = [" " * (width - cell_len(cell)) for cell in cells]

@@ -7,26 +7,29 @@ from typing import Any
 
 from flwr_fsm.checks import as_seed
 from flwr_fsm.constraints import Constraint, FeasibleSets
-from flwr_fsm.data import column_names
-from flwr_fsm.data.catalogue import Catalogue, load_catalogue
+from flwr_fsm.data.catalogue import load_catalogue
+from flwr_fsm.data.embedded import text_column as embedded_column
 from flwr_fsm.data.layout import Layout
-from flwr_fsm.data.readers import Source, is_path
-from flwr_fsm.data.readers.table import Table
-from flwr_fsm.data.records import OBJECTIVES, Records
+from flwr_fsm.data.readers import Source, check_layout, is_path
+from flwr_fsm.data.records import OBJECTIVES
 from flwr_fsm.data.site import load_records
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import Objective
+from flwr_fsm.selection.figures import item_rows, site_rows
 from flwr_fsm.selection.goal import Goal, check_strategy, item_scores
+from flwr_fsm.selection.id_lists import Ids, id_list, resolve
 from flwr_fsm.selection.inputs import (
-    Ids,
-    id_list,
+    check_ignored,
+    check_sites,
     load_sites,
     make_constraint,
     named_sources,
-    resolve,
+    settle_metric,
     site_notes,
 )
-from flwr_fsm.selection.result import Row, Selection, check_output, printable
+from flwr_fsm.selection.result import SaveError, Selection, check_output, printable
+
+SCORE_WEIGHT = 0.1
 
 
 def select(
@@ -37,17 +40,23 @@ def select(
     strategy: str = "proportional",
     metric: str | None = None,
     scale: float | None = None,
+    radius: float | None = None,
     objective: str = "facility-location",
     id_column: str | None = None,
     feature_columns: Sequence[str] = (),
     ignore_columns: Sequence[str] = (),
     header: bool | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
+    text_column: str | None = None,
+    record_column: str | None = None,
+    item_column: str | None = None,
+    value_column: str | None = None,
     site_column: str | None = None,
     weight_column: str | None = None,
     equal_sites: bool = False,
     score_column: str | None = None,
-    score_weight: float = 0.1,
+    score_weight: float = SCORE_WEIGHT,
     group_column: str | None = None,
     quotas: int | Mapping[Any, int] | None = None,
     cost_column: str | None = None,
@@ -67,20 +76,23 @@ def select(
     Parameters
     ----------
     catalogue
-        A path (.csv, .tsv, .txt, .parquet, .npy, .npz, a folder of images), an array or a data
-        frame, with a row for each item. Or only the ids, if the sites hold similarities.
+        A path (.csv, .tsv, .txt, .xlsx, .jsonl, .parquet, .npy, .npz, .safetensors, a folder of
+        images), an array, a tensor or a data frame, with a row for each item. Or only the ids, if
+        the sites hold similarities or distances.
     sites
         A list of the same, or of `Objective`s; a mapping from name to those; or one table with a
         site column.
     strategy
         "proportional", "fedcg", "robustfsm" or another name in `STRATEGIES`. Or, centralized on
         all the records, "pooled" for greedy and "pooled-search" for local search.
-    metric, scale
-        cosine, euclidean, standardized, manhattan or precomputed, and the distance over which
-        similarity fades; see `load_catalogue`.
+    metric, scale, radius
+        cosine, euclidean, standardized, manhattan, haversine, precomputed or distance; and the
+        distance over which similarity fades, or at which it ends. See `load_catalogue`.
     objective
         facility-location, saturated-coverage, probabilistic-coverage, coverage or feature-based.
-    id_column, feature_columns, ignore_columns, header, decimal
+    id_column, feature_columns, ignore_columns, header, decimal, encoding
+        See `Layout`.
+    text_column, record_column, item_column, value_column
         See `Layout`.
     site_column, weight_column
         The sites' columns that say whose a record is, and how much it counts.
@@ -100,11 +112,13 @@ def select(
         Ids that must be in, and that must stay out. A `Path` stands for the ids in that file.
     labelled, labelled_data
         What is already at hand: ids of the catalogue, and further records in a site's form. Only
-        what the selection adds to them counts.
+        what the selection adds to them counts. A `Selection`, or its selection.csv, stands for
+        that batch and all before it.
     model
-        The timm model that embeds images.
+        The timm model that embeds images, or the sentence-transformers model that embeds text.
     out
-        A folder for `Selection.save`, checked before the work starts.
+        A folder for `Selection.save`, checked before the work starts. If saving fails all the
+        same, the `OSError` has the selection as its `result`.
     verbose
         Whether to say on standard error what was read as what.
     """
@@ -126,19 +140,39 @@ def select(
             if verbose:
                 print(printable(line), file=sys.stderr)
 
-    layout = Layout(id_column, feature_columns, ignore_columns, header, decimal)
+    pair_columns = record_column, item_column, value_column
+    layout = Layout(
+        id_column,
+        feature_columns,
+        ignore_columns,
+        header,
+        decimal,
+        encoding,
+        text_column,
+        *pair_columns,
+    )
+    check_layout(layout, given)
+    if score_weight != SCORE_WEIGHT and not score_column:
+        raise InputError("a score weight needs a score column")
+    ignored = layout.ignore_columns
     shown = {"group": group_column, "cost": cost_column, "score": score_column}
     spoken_for = (*shown.values(), site_column, weight_column)
     layout = layout.ignoring(*(each for each in spoken_for if each))
     if all(isinstance(each, Objective) for each in sources.values()):
         metric = metric or "precomputed"  # Only the ids are needed.
-    items = load_catalogue(catalogue, metric=metric, scale=scale, layout=layout, model=model)
-    note(*items.notes)
+    items = load_catalogue(
+        catalogue, metric=metric, scale=scale, radius=radius, layout=layout, model=model
+    )
+    if not items.assumed:  # Or the sites may yet settle the metric.
+        note(*items.notes)
     table = items.table
     assert table is not None
+    if items.embedding and items.embedding.of_text:
+        shown["text"] = embedded_column(table, layout).name
 
-    required, barred = resolve(items, include, "include"), resolve(items, exclude, "exclude")
-    known = resolve(items, labelled, "labelled")
+    required = resolve(items, include, "include", encoding)
+    barred = resolve(items, exclude, "exclude", encoding)
+    known = resolve(items, labelled, "labelled", encoding)
     barred = list(dict.fromkeys(barred + known))
     if both := [items.ids[item] for item in required if item in barred]:
         raise InputError(f"item {both[0]!r} must be included, but is excluded or labelled")
@@ -151,31 +185,37 @@ def select(
     loaded = load_sites(
         sources, items, site_column, layout, weight_column=weight_column, model=model
     )
+    if items.assumed:
+        items, loaded = settle_metric(items, loaded)
+        note(*items.notes)
     note(*site_notes(loaded.values()))
+    check_sites(loaded)
     extra = None
     if labelled_data is not None:
         extra = load_records(labelled_data, items, layout=layout, model=model, name="labelled_data")
+    check_ignored(ignored, table, [*loaded.values(), *filter(None, [extra])])
     goal = Goal(loaded, objective, known, extra, scores, equal_sites=equal_sites)
     chosen, rounds = goal.maximize(strategy, feasible, seed, verbose)
     if len(chosen) < rank:
         note(f"only {len(chosen)} of {rank} items were selected: no more fit the constraint")
     coverage = goal.coverage(chosen)
+    by_site, mean_distance, unreached = site_rows(loaded, coverage, goal.say, chosen + known)
+    if unreached:
+        note(f"the mean distance leaves out {unreached:,} records that list none to these items")
 
     result = Selection(
         selection=[items.ids[item] for item in chosen],
         indices=chosen,
         rounds=rounds,
-        items=_item_rows(items, table, chosen, goal.gains(chosen), shown),
-        sites=[
-            {"site": name, "records": len(s) if isinstance(s, Records) else None, "coverage": value}
-            for (name, s), value in zip(loaded.items(), coverage.tolist(), strict=True)
-        ],
+        items=item_rows(items, table, chosen, goal.gains(chosen), shown),
+        sites=by_site,
         coverage=float(goal.say @ coverage),
         settings={
             "strategy": strategy,
             "objective": objective,
             "metric": items.metric,
-            "scale": None if items.precomputed else items.kernel.scale,
+            "scale": items.scale if items.precomputed or radius else items.kernel.scale,
+            "radius": items.radius,
             "rank": feasible.rank,
             "seed": int(seed),
             "equal_sites": equal_sites,
@@ -184,29 +224,15 @@ def select(
         notes=notes,
         images=[table.images[item] for item in chosen] if table.images else (),
         inputs=inputs,
+        labelled=[items.ids[item] for item in known],
+        mean_distance=mean_distance,
     )
     if out is not None:
-        saved = result.save(out)
+        try:
+            saved = result.save(out)
+        except (OSError, InputError) as error:
+            failure = SaveError(f"{out}: the selection could not be saved ({error})")
+            failure.result = result
+            raise failure from error
         note(f"saved in {out}: {', '.join(path.name for path in saved)}")
     return result
-
-
-def _item_rows(
-    items: Catalogue,
-    table: Table,
-    chosen: list[int],
-    gains: list[float],
-    shown: dict[str, str | None],
-) -> list[Row]:
-    columns: dict[str, Sequence[Any]] = {"id": items.ids}
-    for column in table.columns:
-        if column_names.is_name(column.name) and column.labels() != list(items.ids):
-            columns.setdefault("name", column.text())
-    for key, name in shown.items():
-        if name:
-            column = table.column(name)
-            columns[key] = column.labels() if key == "group" else column.numbers().tolist()
-    return [
-        {"order": order, **{key: cells[item] for key, cells in columns.items()}, "gain": gain}
-        for order, (item, gain) in enumerate(zip(chosen, gains, strict=True), start=1)
-    ]

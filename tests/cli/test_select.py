@@ -93,6 +93,15 @@ def test_mapped_and_tabled_similarities(run):
         ("items.csv c.csv --rank 2 --feature-columns x,y", "c.csv: there is no such file"),
         (f"{FILES} --rank 2 --quota old", "N or GROUP=N"),
         (f"{FILES} --rank 2 --out a.csv", "must be a folder"),
+        (f"{FILES} --rank 2 --out a.csv/deeper", "cannot be written"),
+        (f"{FILES} --rank 2 --encoding klingon", "unknown encoding"),
+        (f"{FILES} --rank 2 --ignore-columns price,prize", "no input has a column 'prize'"),
+        ("b.npy b.npy --rank 1 --model some-model", "these are numbers"),
+        ("b.npy b.npy --rank 1 --encoding cp1252", "--encoding is for text files"),
+        ("b.npy b.npy --rank 1 --no-header", "is for text files"),
+        ("b.npy b.npy --rank 1 --item-column x", "a long table needs"),
+        ("b.npy b.npy --rank 1 --radius 5 --metric cosine", "a radius needs"),
+        ("b.npy b.npy --rank 1 --score-weight 2", "needs a score column"),
         ("items.csv selection.csv --rank 2 --out .", "selection.csv: it is an input"),
     ],
 )
@@ -100,6 +109,19 @@ def test_a_failure_is_one_message(run, line, words):
     Path("selection.csv").write_text("x,y\n0.5,0.5\n")
     assert words in run(line)
     assert Path("selection.csv").read_text() == "x,y\n0.5,0.5\n"
+
+
+def test_the_selection_is_printed_though_it_cannot_be_saved(run, monkeypatch, capsys):
+    def full(path):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("flwr_fsm.selection.result.atomic_write", full)
+    line = f"{FILES} --rank 2 --feature-columns x,y --strategy pooled --json"
+    expected = run(line)
+    monkeypatch.setattr(sys, "argv", [*sys.argv, "--out", "out"])
+    with pytest.raises(SystemExit, match=r"could not be saved.*No space"):
+        main()
+    assert json.loads(capsys.readouterr().out) == expected
 
 
 def paint(name, colour, mode="RGB", size=(20, 20)):
@@ -131,7 +153,7 @@ def photos(run, monkeypatch):
 
 
 def test_images_keep_their_names_and_get_a_contact_sheet(run, photos):
-    line = "pool north south --rank 2 --strategy pooled --json"
+    line = "pool north south --rank 2 --metric euclidean --strategy pooled --json"
     result = run(f"{line} --out out")
     assert set(result["selection"]) == {"warm/RED.JPG", "cold/blue.PNG"}
     sheet = Image.open("out/selection.png")
@@ -156,6 +178,13 @@ def test_bad_folders_are_named(run, photos):
     for content in (path.read_bytes()[:900], b"not an image"):
         path.write_bytes(content)
         assert f"{path}: the image is damaged" in run("pool north --rank 1")
+    Image.new("1", (13_000, 13_000)).save(path)
+    assert f"{path}: the image has over 100,000,000 pixels" in run("pool north --rank 1")
+    path.unlink()
+    pages = [Image.new("L", (9, 9), shade) for shade in (0, 200)]
+    for name in ("north/3.tif", "north/2.gif"):
+        pages[0].save(name, save_all=True, append_images=pages[1:])
+        assert f"{name}: it holds several pages" in run("pool north --rank 1")
     Path("south/a.HEIC").touch()
     assert "a.HEIC: this kind of image" in run("pool south --rank 1")
 
@@ -174,3 +203,23 @@ def test_images_look_as_a_viewer_shows_them(run):
     (exif := Image.Exif())[0x0112] = 6  # Taken with the camera on its side.
     Image.new("CMYK", (40, 10)).save("turned.jpg", exif=exif)
     assert open_image(Path("turned.jpg")).size == (10, 40)
+
+
+@pytest.mark.parametrize("form", ["plain", "lzw", "planes", "turned", "thumbnail", "png"])
+def test_twelve_bit_colour_is_not_black(run, form):
+    tifffile, imagecodecs = map(pytest.importorskip, ("tifffile", "imagecodecs"))
+    values = np.array([[[4095, 0, 0], [0, 2048, 1024]]], np.uint16)
+    path = Path("deep.png" if form == "png" else "deep.tif")
+    options = {
+        "lzw": {"compression": "lzw"},
+        "planes": {"planarconfig": "separate"},
+        "turned": {"extratags": [(274, "H", 1, 3)]},
+    }.get(form, {})
+    stored = {"planes": np.moveaxis(values, -1, 0), "turned": values[:, ::-1]}.get(form, values)
+    if form == "png":
+        path.write_bytes(imagecodecs.png_encode(values))
+    else:
+        tifffile.imwrite(path, stored, photometric="rgb", **options)
+    if form == "thumbnail":
+        tifffile.imwrite(path, values[:, :1], photometric="rgb", append=True, subfiletype=1)
+    assert np.array(open_image(path)).tolist() == [[[255, 0, 0], [0, 128, 64]]]

@@ -58,6 +58,55 @@ def test_precomputed_similarities(name):
         np.testing.assert_allclose(site.objective.gains([]), matrix.sum(axis=0), rtol=1e-6)
 
 
+COSTS = RNG.random((5, 12)) * 9
+PAIRS = pd.DataFrame(COSTS, columns=ITEMS.index).melt(
+    var_name="item", value_name="km", ignore_index=False
+)
+
+
+@pytest.mark.parametrize(
+    ("options", "similarity"),
+    [
+        ({"metric": "distance"}, COSTS.max(axis=1, keepdims=True) - COSTS),
+        ({"metric": "distance", "scale": 4}, (1 - COSTS / 4).clip(0)),
+        ({"metric": "distance", "radius": 4}, COSTS <= 4),
+        ({"metric": "precomputed"}, COSTS),
+    ],
+)
+@pytest.mark.parametrize("name", ["long.csv", "wide.npy"])
+def test_a_sent_catalogue_says_how_to_read_costs(monkeypatch, name, options, similarity):
+    PAIRS.to_csv("long.csv", index_label="customer")
+    np.save("wide.npy", COSTS)
+    sent = keep_catalogue(load_catalogue(ITEMS, **options).to_arrays())
+    for _ in range(2):
+        gains = open_site(name, sent).objective.gains([])
+        np.testing.assert_allclose(gains, similarity.sum(axis=0), rtol=1e-6)
+        monkeypatch.setattr(site_cache, "load_records", None)
+
+
+def test_a_site_may_skip_the_refusals_that_depend_on_its_records():
+    np.save("far.npy", RECORDS[list("abc")] * 1000)
+    np.save("costs.npy", COSTS)
+    bare = keep_catalogue(load_catalogue(list(ITEMS.index)).to_arrays())
+    assert open_site("costs.npy", bare, metric="precomputed").objective.num_items == 12
+    for files, words in (
+        (("far.npy", FILES[1]), "no item is near"),
+        (("costs.npy", bare), "distances"),
+    ):
+        assert open_site(*files, check=False).objective.num_items == 12
+        with pytest.raises(InputError, match=words):
+            open_site(*files)
+
+
+def test_a_radius_and_the_order_of_a_place_travel_with_the_catalogue():
+    items = pd.DataFrame({"lng": [179.9, 170.0], "lat": [-17.0, -17.0]})
+    catalogue = load_catalogue(items, radius=50)
+    pd.DataFrame({"Latitude": [-17.1, -17.0], "Longitude": [-179.9, 175.0]}).to_csv("a.csv")
+    site = open_site("a.csv", keep_catalogue(catalogue.to_arrays()))
+    assert site.objective.gains([]).tolist() == [1, 0]
+    assert site.fingerprint == catalogue.fingerprint != load_catalogue(items, radius=5).fingerprint
+
+
 def test_only_the_owner_can_read_it(cache):
     mask = os.umask(0)
     try:
@@ -160,6 +209,9 @@ def test_a_server_cannot_overrule_the_site(column, options, words):
         {"metric": "pickle"},
         {"metric": "cosine", "scale": -1},
         {"scale": "wide"},
+        {"radius": 5},
+        {"metric": "haversine"},
+        {"id_column": 3},
         {"columns": [1, 2, 3]},
         {"columns": ["a"]},
         {"embedding": {"model": "m", "side": 10**6, "files_digest": ""}},

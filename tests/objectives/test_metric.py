@@ -6,19 +6,20 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import haversine_distances
 
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import (
-    METRICS,
     FacilityLocation,
     Metric,
     ProbabilisticCoverage,
     SaturatedCoverage,
+    computed,
     greedy,
     matrix,
 )
-from flwr_fsm.objectives import metric as metric_module
 
+METRICS = ("cosine", "euclidean", "manhattan")
 RNG = np.random.default_rng(0)
 CATALOGUE, RECORDS = RNG.normal(size=(37, 7)), RNG.normal(size=(101, 7))
 
@@ -31,6 +32,21 @@ def test_similarities_follow_their_formulas():
     }
     for settings, similarity in expected.items():
         assert np.allclose(Metric(CATALOGUE, *settings).similarity(RECORDS), similarity, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("centre", "spread"), [((0, 0), 40), ((70, 20), 1), ((-17, 180), 1), ((48, 2), 0.001)]
+)
+def test_haversine_follows_the_great_circle(centre, spread):
+    items, records = (centre + spread * each[:, :2].clip(-2, 2) for each in (CATALOGUE, RECORDS))
+    records[:, 1] = (records[:, 1] + 180) % 360 - 180
+    km = 6371.0088 * haversine_distances(np.radians(records), np.radians(items))
+    faded = Metric(items, "haversine", scale := 100 * spread)
+    assert np.allclose(faded.similarity(records), np.exp(-(km**2) / 2 / scale**2), atol=1e-5)
+    blocks = faded.matrix(records, hold=False).columns(np.arange(101), np.array([3, 20]))
+    assert np.array_equal(blocks.T, faded.similarity(records)[:, [3, 20]])
+    served = Metric(items, "haversine", radius=scale).similarity(records)
+    assert np.array_equal(served, km <= scale) and 0.1 < served.mean() < 0.9
 
 
 def test_opposite_vectors_are_least_alike():
@@ -103,7 +119,7 @@ def test_blocks_give_the_bits_of_the_matrix_in_memory(monkeypatch, metric):
 
 def test_blocks_never_hold_the_matrix(monkeypatch):
     monkeypatch.setattr(matrix, "BLOCK_ENTRIES", 50_000)
-    monkeypatch.setattr(metric_module, "MAX_HELD_ENTRIES", 0)
+    monkeypatch.setattr(computed, "MAX_HELD_ENTRIES", 0)
     metric, records = Metric(RNG.normal(size=(1000, 4))), RNG.normal(size=(20_000, 4))
     greedy(metric.objective(records[:50]), 3)  # loads the compiled code
     tracemalloc.start()
@@ -134,6 +150,9 @@ def test_terabytes_are_refused():
     [
         (lambda: Metric(CATALOGUE, "hamming"), "Choose from: cosine"),
         (lambda: Metric(CATALOGUE, "euclidean", scale=0), "scale"),
+        (lambda: Metric(CATALOGUE, "euclidean", radius=1), "radius"),
+        (lambda: Metric(CATALOGUE, "haversine"), "a latitude and a longitude"),
+        (lambda: Metric([[0, 0], [91, 0]], "haversine"), "row 1 is no place"),
         (lambda: Metric(np.empty((0, 3))), "no items"),
         (lambda: Metric([[1, 1], [0, 0]]), "catalogue: row 1 is all zeros"),
         (lambda: Metric(sparse.csr_array([[1, 1], [0, 0]])), "catalogue: row 1 is all zeros"),

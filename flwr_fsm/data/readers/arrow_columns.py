@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from flwr_fsm.arrays import Floats
-from flwr_fsm.data.readers.dialect import mostly_numeric
+from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.data.readers.table import Column, Id, as_text
+from flwr_fsm.data.readers.written import mostly_numeric
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+_TO_FLOAT = pc.CastOptions.safe(pa.float64())
+_TEXT_IDS = {kind.id for kind in TEXT_TYPES}
 
 
 class ArrowColumn(Column):
@@ -28,8 +30,8 @@ class ArrowColumn(Column):
     def __init__(
         self, name: str, cells: pa.ChunkedArray, *, numeric: bool | None = None, decimal: str = "."
     ) -> None:
-        self._cells, self._decimal = cells, decimal
-        self._written = cells.type in _TEXT_TYPES
+        self.cells, self._decimal = cells, decimal
+        self._written = cells.type.id in _TEXT_IDS
         self._typed = numeric is None
         if numeric is None:
             # Numbers kept as text, or spoilt by one word, must not drop out of the features.
@@ -37,15 +39,15 @@ class ArrowColumn(Column):
         super().__init__(name, numeric=numeric)
 
     def text(self, rows: slice = slice(None)) -> list[str]:
-        return [as_text(cell).strip() for cell in self._cells[rows].to_pylist()]
+        return [as_text(cell).strip() for cell in self.cells[rows].to_pylist()]
 
     def labels(self) -> list[Id]:
-        if pa.types.is_integer(self._cells.type) and not self._cells.null_count:
-            return list(self._cells.to_pylist())
+        if pa.types.is_integer(self.cells.type) and not self.cells.null_count:
+            return list(self.cells.to_pylist())
         return list(self.text()) if self._typed and self._written else super().labels()
 
     def numbers(self) -> Floats:
-        cells = self._cells
+        cells = self.cells
         if self._written:
             cells = self._parsed()
         elif not self.numeric:
@@ -54,15 +56,22 @@ class ArrowColumn(Column):
             cells = cells.cast(pa.float64(), safe=False)
         return to_numpy(cells.fill_null(np.nan) if cells.null_count else cells)
 
+    def codes(self) -> tuple[list[str], Items]:
+        if self.cells.null_count or not (self._written or pa.types.is_integer(self.cells.type)):
+            return super().codes()
+        coded = self.cells.combine_chunks().dictionary_encode()
+        distinct, merged = Column.codes(ArrowColumn("", pa.chunked_array([coded.dictionary])))
+        return distinct, merged[to_numpy(pa.chunked_array([coded.indices]))]
+
     def _parsed(self) -> pa.ChunkedArray:
-        cells = self._cells
+        cells = self.cells
         if cells.type == pa.string_view():
             cells = cells.cast(pa.large_string())
         if self._decimal == ",":
             # A point is then a thousands separator or a slip, and must not parse.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
         try:
-            return cells.cast(pa.float64())
+            return pc.call_function("cast", [cells], _TO_FLOAT)
         except pa.ArrowInvalid:
             cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
             for written, meant in (("−", "-"), ("true", "1"), ("false", "0")):

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from flwr_fsm.data.column_names import is_id, is_weight
 from flwr_fsm.data.readers.table import ArrayColumn, Table, listing
 from flwr_fsm.errors import InputError
+from flwr_fsm.objectives.tensors import from_torch
 
 FEATURE_KEYS = ("features", "embeddings", "x", "data", "similarity")
 
@@ -27,7 +29,7 @@ def read_numpy(path: Path) -> Table:
                 from scipy import sparse
 
                 return read_array(sparse.load_npz(path), str(path))
-            return _read_archive(dict(contents), str(path))
+            return read_archive(dict(contents), str(path))
     except InputError:
         raise
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
@@ -46,6 +48,7 @@ def read_array(values: Any, source: str) -> Table:
 
         matrix = sparse.csr_array(values)
         return Table(source, matrix.shape[0], matrix=matrix)
+    values = from_torch(values)
     try:
         array = np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else values
         array = np.asarray(array)
@@ -55,9 +58,11 @@ def read_array(values: Any, source: str) -> Table:
         raise InputError(f"{source}: expected a path, an array or a data frame, not {values!r}")
     if array.dtype.names:
         fields = {name: array[name] for name in array.dtype.names}
-        return _read_archive(fields, source)
+        return read_archive(fields, source)
     if array.ndim == 1 and array.dtype.kind in "USO":
         return Table(source, len(array), (ArrayColumn("id", array),))
+    if array.ndim == 1 and array.dtype.kind in "iu":
+        return Table(source, len(array), (ArrayColumn("col1", array),), named=False)
     if array.dtype.kind == "O":
         with suppress(TypeError, ValueError):
             array = array.astype(float)
@@ -68,12 +73,13 @@ def read_array(values: Any, source: str) -> Table:
     )
 
 
-def _read_archive(arrays: dict[str, NDArray[Any]], source: str) -> Table:
+def read_archive(arrays: dict[str, NDArray[Any]], source: str) -> Table:
     """One array is the features, and those with one value a row are columns beside it."""
     arrays = {name: np.asarray(each) for name, each in arrays.items() if np.ndim(each)}
     blocks = [name for name, each in arrays.items() if each.size > len(each)]
     if len(arrays) == 1:
-        return read_array(arrays.popitem()[1], source)
+        name, array = arrays.popitem()
+        return replace(read_array(array, source), matrix_name=name)
     if len(blocks) > 1:
         known = [name for name in blocks if name.casefold() in FEATURE_KEYS]
         if len(known) != 1:
@@ -96,4 +102,4 @@ def _read_archive(arrays: dict[str, NDArray[Any]], source: str) -> Table:
                 f"{source}: {name!r} has {len(each):,} values, but {main!r} has {num_rows:,} rows"
             )
     matrix = read_array(arrays[main], source).matrix if blocks else None
-    return Table(source, num_rows, columns, matrix=matrix)
+    return Table(source, num_rows, columns, matrix=matrix, matrix_name=main if blocks else "")

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.data.column_names import fold
 from flwr_fsm.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,9 +25,9 @@ Matrix: TypeAlias = "NDArray[Any] | sparse.csr_array[Any]"
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
-def fold(name: str) -> str:
-    """Return the form in which column names are compared."""
-    return " ".join(name.casefold().split())
+def group_key(label: object) -> str:
+    """Return what the spellings of one group or site share: all but case, spacing and form."""
+    return fold(str(label)).replace(" ", "")
 
 
 def listing(names: Sequence[object], limit: int = 6) -> str:
@@ -66,6 +67,26 @@ class Column(ABC):
             return [int(cell) for cell in cells]
         return list(cells)
 
+    def codes(self) -> tuple[list[str], Items]:
+        """Return the distinct cells, and each row's position among them."""
+        positions: dict[str, int] = {}
+        codes = [positions.setdefault(cell, len(positions)) for cell in self.text()]
+        return list(positions), np.array(codes, dtype=np.int64)
+
+
+class TextColumn(Column):
+    """Text that is at hand as a list."""
+
+    def __init__(self, name: str, lines: list[str]) -> None:
+        super().__init__(name, numeric=False)
+        self._lines = lines
+
+    def text(self, rows: slice = slice(None)) -> list[str]:
+        return self._lines[rows]
+
+    def numbers(self) -> Floats:
+        return np.full(len(self._lines), np.nan)
+
 
 class ArrayColumn(Column):
     """A column of a NumPy array."""
@@ -87,6 +108,12 @@ class ArrayColumn(Column):
             return np.full(len(self._values), np.nan)
         return self._values if self._values.dtype.kind == "f" else self._values.astype(float)
 
+    def codes(self) -> tuple[list[str], Items]:
+        if not self.numeric:
+            return super().codes()
+        distinct, codes = np.unique(self._values, return_inverse=True)
+        return list(map(as_text, distinct.tolist())), codes
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -104,14 +131,17 @@ class Table:
     """One file a row, for an image folder."""
     row_numbers: Items | None = None
     """For a text file, each row's number as a spreadsheet shows it."""
+    matrix_name: str = ""
+    """The column or array that the `matrix` came from."""
 
     def where(self, row: int) -> str:
         """Name the file and the row, for a message."""
-        if self.images:
-            return str(self.images[row])
+        return str(self.images[row]) if self.images else f"{self.source}, {self.row_name(row)}"
+
+    def row_name(self, row: int) -> str:
         if self.row_numbers is None:
-            return f"{self.source}, row {row} (counting from 0)"
-        return f"{self.source}, row {self.row_numbers[row]}"
+            return f"row {row} (counting from 0)"
+        return f"row {self.row_numbers[row]}"
 
     @cached_property
     def _by_name(self) -> dict[str, list[Column]]:
@@ -119,6 +149,13 @@ class Table:
         for column in self.columns:
             groups.setdefault(fold(column.name), []).append(column)
         return groups
+
+    @property
+    def names(self) -> frozenset[str]:
+        """What its columns may be called, those of the `matrix` included."""
+        width = self.matrix.shape[1] if isinstance(self.matrix, np.ndarray) else 0
+        block = (f"col{place + 1}" for place in range(width))
+        return frozenset([self.matrix_name, *block, *(each.name for each in self.columns)])
 
     def find(self, name: str) -> Column | None:
         """Return the column of this name, in any letter case."""
@@ -157,6 +194,15 @@ class Table:
             raise InputError(f"{where}, column {column.name!r}: the value is missing")
         return labels
 
+    def groups(self, name: str) -> list[Id]:
+        """Return a column's labels, each in the first of its spellings."""
+        labels = self.labels(self.column(name))
+        spellings: dict[str, Id] = {}
+        first = {
+            each: spellings.setdefault(group_key(each), each) for each in dict.fromkeys(labels)
+        }
+        return [first[each] for each in labels]
+
     def amounts(self, name: str) -> Floats:
         """Return the weights, costs or scores in a column, of which none may be negative."""
         values = self.numbers(self.column(name))
@@ -164,3 +210,9 @@ class Table:
             row = int(np.argmax(values < 0))
             raise InputError(f"{self.where(row)}, column {name!r}: {values[row]:g} is negative")
         return values
+
+    def weights(self, name: str) -> Floats:
+        """Return `amounts` that are not all 0."""
+        if not (weights := self.amounts(name)).any():
+            raise InputError(f"{self.source}: every weight in column {name!r} is 0")
+        return weights

@@ -1,6 +1,8 @@
 """Bad or ambiguous input gets a message that names the file, the row and the cause."""
 
+import gzip
 import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from scipy import sparse
 
 from flwr_fsm.data.catalogue import load_catalogue
 from flwr_fsm.data.layout import Layout
+from flwr_fsm.data.readers import text_files, workbooks
 from flwr_fsm.data.site import load_records
 from flwr_fsm.errors import InputError
 
@@ -40,6 +43,22 @@ def refused(words):
         ("a,a,b\n0.5,1.5,2.5\n0.1,0.2,0.3", ["2 columns are called 'a'"]),
         ("a;b\n1.234;5\n2.500;7", ["'1.234'", "--decimal"]),
         ("0,1,2\n5,3,8\n1,1,4", ["row 1", "--header or --no-header"]),
+        ("p,,\nq,,\nr,1.5,2.5\ns,0.5,1.5\nt,2.5,0.5", ["row 1, column 'col2'", "missing"]),
+        ("p,1.5\nq,0.5,1.5\nr,1.5,2.5", ["row 1", "2 cells"]),
+        ("p\nq,0.5,1.5\nr,1.5,2.5", ["row 1", "1 cells"]),
+        ("p,n/a,n/a\nq,0.5,1.5\nr,1.5,2.5", ["row 1", "'n/a'"]),
+        ("p,lost,lost\nq,0.5,1.5\nr,1.5,2.5", ["row 1", "--header or --no-header"]),
+        ("p,lost,2.5\nq,0.5,1.5\nr,1.5,2.5", ["row 1", "'lost'"]),
+        (",5,3\n1,5,3\n2,5,3", ["row 1", "missing"]),
+        ("0,1\n0.5,1.5\n2.5,0.5", ["row 1", "--header or --no-header"]),
+        ("apple,red\npear,green\nplum,blue", ["row 1", "--header or --no-header"]),
+        ("x\n1,5\n2,5\n3,25", ["row 1", "1 cells"]),
+        ('a,b,note\n0.5,1.5,ok\n1.5,2.5,"oops\n2.5,0.5,ok\n', ["row 3", "quotation mark"]),
+        ('id,v\np,"[0.5, 1.5]"\nq,"[0.5]"\nr,"[1.5, 2]"', ["row 3, column 'v'", "1 values"]),
+        ("id,n,v\np,1.5,[0.5 0.1 ... 1.5]\nq,2.5,[0.2 0.3 ... 2.5]", ["row 2", "cut short"]),
+        ("id,n,embedding\np,1.5,AAEC\nq,2.5,AQID", ["row 2, column 'embedding'", "AAEC"]),
+        ("id,u,v\np,[0.5 1.5],[1.5 2.]\nq,[2.5 1.5],[3. 2.]", ["'u', 'v'", "--feature-columns"]),
+        ("id,lat,lon\np,151.2,-33.9\nq,144.9,-37.8", ["row 2", "swapped"]),
         ("id,a,b\n", ["empty"]),
         ("\n\n", ["empty"]),
         ("", ["empty"]),
@@ -70,13 +89,46 @@ def test_an_option_settles_what_is_ambiguous(tmp_path):
         ("a.npy", b"id,a\nx,1.5\n", ["not a NumPy file"]),
         ("a.npz", b"PK\x03\x04cut", ["not a NumPy file"]),
         ("a.parquet", b"PAR1", ["Parquet"]),
-        ("a.xlsx", b"PK", ["Use .csv"]),
+        ("a.xls", b"PK", ["Use .csv"]),
+        ("a.xlsx", b"PK", ["Excel workbook"]),
+        ("a.safetensors", b"12345678{", ["safetensors"]),
+        ("a.jsonl", b'{"a": 1.5}\n{"a": ', ["one JSON object a line"]),
+        ("a.jsonl", b'{"a": 1.5, "b": 2.5}\n\n{"a": 0.5}', ["row 3, column 'b'", "missing"]),
+        ("a.jsonl", b"\n", ["empty"]),
     ],
 )
 def test_files_of_another_kind(tmp_path, name, content, words):
     (tmp_path / name).write_bytes(content)
     with refused([name, *words]):
         load_catalogue(tmp_path / name)
+
+
+def test_a_file_that_expands_past_the_limit_is_refused_without_being_held(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "MAX_UNPACKED", 1 << 23)
+    monkeypatch.setattr(text_files, "CHUNK", 1 << 16)
+    (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"0.5,1.5\n" * (1 << 18)))
+    assert load_catalogue(path).num_items == 1 << 18
+    path.write_bytes(path.read_bytes() * 5)
+    tracemalloc.start()
+    with refused(["a.csv.gz", "expands to more than"]):
+        load_catalogue(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 21
+
+
+def test_workbooks(tmp_path, monkeypatch):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        FRAME[:20].to_excel(book, sheet_name="north")
+        FRAME[20:].to_excel(book, sheet_name="south")
+    with refused(["a.xlsx", "'north', 'south'"]):
+        load_catalogue(path)
+    FRAME.mask(FRAME > 0.99).to_excel(path, startrow=2)
+    with refused(["a.xlsx, row 12, column 'c'", "missing"]):
+        load_catalogue(path)
+    monkeypatch.setattr(workbooks, "MAX_CELLS", 100)
+    with refused(["a.xlsx", "more than 100 cells"]):
+        load_catalogue(path)
 
 
 def test_numpy_files(tmp_path):

@@ -10,11 +10,14 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.numpy import save_file
 from scipy import sparse
 
 from flwr_fsm.data.catalogue import load_catalogue
 from flwr_fsm.data.layout import Layout
+from flwr_fsm.data.readers import read_table
 from flwr_fsm.data.site import load_records
+from flwr_fsm.errors import InputError
 
 IDS = ("007", "010", "123", "042", "900", "001", "555", "090")
 NAMES = ("height", "width", "depth")
@@ -70,7 +73,30 @@ def test_text_reads_like_the_clean_file(tmp_path, form):
 
 
 VECTORS = pd.DataFrame({"id": IDS, "embedding": list(VALUES)})
+
+
+def printed(style):
+    return lambda path: VECTORS.assign(embedding=list(map(style, VALUES)), stars=4.5).to_csv(path)
+
+
+def behind_a_note(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["Parts, spring 2026"]}).to_excel(book, sheet_name="a", index=False)
+        FRAME.to_excel(book, sheet_name="b")
+
+
 WRITERS = {
+    "noted.xlsx": behind_a_note,
+    "a.xlsx": FRAME.to_excel,
+    "offset.xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=3, startcol=2),
+    "a.jsonl": lambda path: FRAME.to_json(path, orient="records", lines=True),
+    "vectors.jsonl.gz": lambda path: VECTORS.to_json(path, orient="records", lines=True),
+    "lists.csv": printed(np.ndarray.tolist),
+    "arrays.csv": printed(lambda row: np.array2string(row, max_line_width=12)),
+    "reprs.csv": printed(repr),
+    "scalars.csv": printed(list),
+    "tuples.csv": printed(lambda row: tuple(row.tolist())),
+    "joined.csv": printed(lambda row: ";".join(map(str, row))),
     "a.tsv": lambda path: FRAME.to_csv(path, sep="\t", index=False),
     "a.csv.gz": lambda path: path.write_bytes(gzip.compress(CLEAN.encode())),
     "a.parquet": FRAME.to_parquet,
@@ -108,6 +134,17 @@ def test_every_format_gives_one_fingerprint(tmp_path, name):
         FRAME.assign(seen=pd.Timestamp("2026-01-01"), misc=[1, "a", None, "b"] * 2),
         VECTORS,
         pa.Table.from_pandas(FRAME),
+        VECTORS.assign(embedding=list(VALUES[:, None]), tags=[[1], [2, 3]] * 4),
+        *(
+            pa.table({"id": IDS, "stars": np.arange(8) / 3, "v": vectors})
+            for vectors in (
+                pa.FixedShapeTensorArray.from_numpy_ndarray(VALUES[:, :, None].copy()),
+                pa.array(VALUES.tolist(), pa.list_view(pa.float64())),
+                pa.array(VALUES.tolist(), pa.large_list_view(pa.float64())),
+                pa.array(VALUES[:, None].tolist()),
+                pa.array(VALUES.astype(str).tolist()),
+            )
+        ),
     ],
 )
 def test_data_frames(frame):
@@ -120,6 +157,7 @@ NO_IDS = {
     "big-endian.npy": lambda path: np.save(path, VALUES.astype(">f4")),
     "cubes.npy": lambda path: np.save(path, VALUES[:, :, None]),
     "unnamed.npz": lambda path: np.savez(path, VALUES),
+    "a.safetensors": lambda path: save_file({"weight": VALUES}, path),
     "sparse.npz": lambda path: sparse.save_npz(path, sparse.coo_matrix(VALUES)),
     "savetxt.txt": lambda path: np.savetxt(path, VALUES),
     "savetxt.csv": lambda path: np.savetxt(path, VALUES, delimiter=",", header=",".join(NAMES)),
@@ -220,10 +258,96 @@ def test_similarities_go_by_position_if_either_side_has_no_ids():
         np.testing.assert_array_equal(records.values, abs(VALUES))
 
 
-def test_the_default_metric_follows_the_features():
-    wide = np.random.default_rng(0).normal(size=(8, 32))
-    found = [load_catalogue(each).metric for each in (VALUES, VALUES * [1, 1, 1e4], wide, IDS)]
-    assert found == ["euclidean", "standardized", "cosine", "precomputed"]
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ("NO", "SE", "DK"),
+        ("ID", "MY", "TH"),
+        ("ID-1", "ID-2", "ID-3"),
+        ("id_a", "id_b", "id_c"),
+        ("Store 1", "Store 2", "Store 3"),
+        (30, 10, 20),
+    ],
+)
+@pytest.mark.parametrize("rest", ["", ",60.5,8.5", ",60,8"])
+def test_a_first_id_is_no_header(tmp_path, ids, rest):
+    (path := tmp_path / "a.txt").write_text("".join(f"{each}{rest}\n" for each in ids))
+    layout = Layout(id_column="col1") if rest else None
+    assert load_catalogue(path, layout=layout).ids == ids
+    path.write_text(f"id{rest and ',a,b'}\n{path.read_text()}")
+    assert load_catalogue(path, layout=Layout(feature_columns="*" if rest else ())).ids == ids
+
+
+CELLS = st.sampled_from(["0", "1", "2", "7", "0.5", "2.25", "", "n/a"])
+FIRST_CELLS = st.sampled_from(["NO", "p1", "ID-1", "#4", "3", "0", "1.5"])
+
+
+@given(st.lists(st.tuples(FIRST_CELLS, CELLS, CELLS, st.just("9")), min_size=1, max_size=6))
+def test_no_row_of_data_is_passed_over(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "rows.csv"
+    path.write_text("".join(",".join(row) + "\n" for row in rows))
+    try:
+        assert read_table(path, "", Layout()).num_rows == len(rows)
+    except InputError as error:
+        assert "--header or --no-header" in str(error)
+
+
+def test_a_last_id_that_reads_like_a_summary(tmp_path):
+    (path := tmp_path / "a.csv").write_text("stat,a,b\nmin,0.5,1.5\nmax,2.5,3.5\nmean,1.5,2.5\n")
+    assert load_catalogue(path, layout=Layout("stat")).ids == ("min", "max", "mean")
+    path.write_text(path.read_text() + "Total,4.5,7.5\n")
+    with pytest.raises(InputError, match=r"row 5.*summary row"):
+        load_catalogue(path, layout=Layout("stat"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_an_encoding_is_taken_as_given(tmp_path, encoding):
+    frame = BARE[:2].assign(id=["café", "€5"])
+    frame.to_csv(tmp_path / "a.csv", encoding=encoding)
+    lines = frame.to_json(orient="records", lines=True, force_ascii=False)
+    (tmp_path / "a.jsonl").write_text(lines, encoding=encoding)
+    for name in ("a.csv", "a.jsonl"):
+        assert load_catalogue(tmp_path / name, layout=Layout(encoding=encoding)).ids == (
+            "café",
+            "€5",
+        )
+
+
+def test_named_columns_are_used_in_place_of_a_vector():
+    both = FRAME.assign(box=[[0.5, 1.5]] * 8, embedding=list(-VALUES))
+    for layout, expected in (
+        (Layout(feature_columns=NAMES), VALUES),
+        (Layout(ignore_columns=["box", "embedding"]), VALUES),
+        (Layout(feature_columns="embedding"), -VALUES),
+    ):
+        catalogue = load_catalogue(both, layout=layout)
+        np.testing.assert_array_equal(catalogue.features, expected)
+        np.testing.assert_array_equal(load_records(both, catalogue, layout=layout).values, expected)
+    np.testing.assert_array_equal(load_records(both, load_catalogue(FRAME)).values, VALUES)
+
+
+def test_torch_tensors(tmp_path):
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import save_file
+
+    exact = np.array([[0.5, -2, 3], [1.25, 0, 96]])  # Numbers that bfloat16 holds.
+    narrow = torch.tensor(exact, dtype=torch.bfloat16, requires_grad=True)
+    save_file({"embeddings": narrow, "ids": torch.tensor([7, 3])}, tmp_path / "a.safetensors")
+    assert load_catalogue(tmp_path / "a.safetensors").ids == (7, 3)
+    forms = (
+        narrow,
+        narrow.float(),
+        list(narrow),
+        pd.DataFrame({"v": pd.Series([*narrow], dtype=object)}),
+    )
+    for source in (*forms, tmp_path / "a.safetensors"):
+        np.testing.assert_array_equal(load_catalogue(source).features, exact)
+
+
+def test_a_plain_list_of_whole_numbers_is_ids_unless_it_is_measured():
+    for ids in ([30, 10, 20], np.array([30, 10, 20]), pd.Series([30, 10, 20])):
+        assert load_catalogue(ids).ids == (30, 10, 20)
+    assert load_catalogue([30, 10, 20], metric="euclidean").features.tolist() == [[30], [10], [20]]
 
 
 def test_clean_files_are_read_without_pandas(tmp_path):
