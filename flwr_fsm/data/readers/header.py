@@ -39,9 +39,10 @@ def find_header(
         if 2 * numbers > sum(numeric) and len(row) == len(numeric):
             break
 
-    def fitness(number: int) -> tuple[int, bool, int]:
-        row = top[number]
-        return _words(row, numeric), len(row) == len(numeric), sum(map(bool, row))
+    def fitness(number: int) -> tuple[int, bool, int, bool]:
+        row, set_off = top[number], number > 1 and number - 1 not in rows
+        aligned = [""] * (len(numeric) - len(row)) + row
+        return _words(aligned, numeric), len(row) == len(numeric), sum(map(bool, row)), set_off
 
     if top and header is not False:
         start = max(top, key=fitness) if any(numeric) else next(iter(top))
@@ -54,7 +55,9 @@ def find_header(
             )
         if named:
             return start, True
-    data = (number for number, row in rows.items() if not _is_title(row, numeric))
+    # Two whole numbers below a lone word may be one number with a decimal comma, and its heading.
+    halves = len(numeric) == 2 and all(cell.lstrip("-").isdecimal() for cell in rows[max(rows)])
+    data = (number for number, row in rows.items() if halves or not _is_title(row, numeric))
     return next(data, min(rows)), False
 
 
@@ -66,15 +69,17 @@ def _words(row: Row, numeric: list[bool]) -> int:
 def _could_be_header(row: Row, numeric: list[bool]) -> bool:
     """A header spans the table, though it may have no name for an index."""
     width = len(numeric)
-    spans = len(row) >= width or (len(row) == width - 1 > 1 and all(row))
+    spans = len(row) >= width or (
+        len(row) == width - 1 and all(row) and (width > 2 or numeric == [False, True])
+    )
     filled = 2 * sum(map(bool, row)) > width or bool(row[-1])
     return spans and (filled or _words(row, numeric) == sum(numeric) > 0)
 
 
 def _is_title(row: Row, numeric: list[bool]) -> bool:
     """Without a header, only a comment or a lone phrase over a column of numbers is no data."""
-    phrase = len(numeric) > 2 and numeric[0] and len(row) == 1 and is_word(row[0])
-    return phrase or (row[0].startswith(("#", "sep=", "```")) and len(row) != len(numeric))
+    phrase = len(numeric) > 1 and numeric[0] and len(row) == 1 and is_word(row[0])
+    return phrase or (row[0].startswith(("#", "sep=")) and len(row) != len(numeric))
 
 
 def _is_header(
@@ -82,6 +87,8 @@ def _is_header(
 ) -> bool | None:
     """Return None where the row could as well be data."""
     if len(row) < len(numeric):
+        if len(row) == 1 and fold(row[0]) not in map(fold, known):
+            return None
         row = ["", *row]
     wanted = set(map(fold, known))
     headed = any(
@@ -125,5 +132,6 @@ def _numbers_are_names(
     over_fractions = not all(cell.lstrip("-").isdecimal() for cell in later)
     if values == list(range(len(values))) and (len(values) == len(row) or not row[0]):
         return True if not row[0] or len(values) > (2 if over_fractions else 15) else None
-    rising = len(values) > 3 and all(a < b for a, b in pairwise(values))
+    years = all(1900 <= value <= 2100 for value in values)
+    rising = (len(values) > 3 or years) and all(a < b for a, b in pairwise(values))
     return None if rising and over_fractions else False

@@ -51,6 +51,8 @@ def refused(words):
         ("p,lost,2.5\nq,0.5,1.5\nr,1.5,2.5", ["row 1", "'lost'"]),
         (",5,3\n1,5,3\n2,5,3", ["row 1", "missing"]),
         ("0,1\n0.5,1.5\n2.5,0.5", ["row 1", "--header or --no-header"]),
+        ("country,2019,2020\nUS,1.5,2.5\nDE,0.5,3.5", ["row 1", "--header or --no-header"]),
+        ("p\nq,0.5\nr,1.5", ["row 1", "--header or --no-header"]),
         ("apple,red\npear,green\nplum,blue", ["row 1", "--header or --no-header"]),
         ("x\n1,5\n2,5\n3,25", ["row 1", "1 cells"]),
         ('a,b,note\n0.5,1.5,ok\n1.5,2.5,"oops\n2.5,0.5,ok\n', ["row 3", "quotation mark"]),

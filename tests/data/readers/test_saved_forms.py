@@ -42,6 +42,8 @@ TEXTS = {
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n"),
     "rows of empty cells": CLEAN.replace("\n", "\n,,,\n"),
     "a title": "Parts, spring 2026\n\n" + CLEAN,
+    "a title as wide as the table": "Parts, spring, shed, north\n\n" + CLEAN,
+    "a title with a number": "Report,2026\n" + CLEAN,
     "a padded title": "Parts,,,\nExported 2026-03-01,,,\n" + CLEAN,
     "Excel's separator hint": "sep=;\n" + EUROPEAN,
     "no header": BODY,
