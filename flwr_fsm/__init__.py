@@ -14,14 +14,17 @@ if TYPE_CHECKING:
     from flwr_fsm.experiment.engines import simulate
     from flwr_fsm.objectives import FacilityLocation, Objective
     from flwr_fsm.roster import Roster, load_roster
+    from flwr_fsm.selection.choice import make_strategy
     from flwr_fsm.selection.result import Selection
     from flwr_fsm.selection.select import select
-    from flwr_fsm.strategies import FedCG, ProportionalGreedy, RobustFSM
+    from flwr_fsm.strategies import Census, FedCG, FederatedGreedy, ProportionalGreedy, RobustFSM
 
 _HOMES = {
     "Budget": "constraints",
+    "Census": "strategies",
     "FacilityLocation": "objectives",
     "FedCG": "strategies",
+    "FederatedGreedy": "strategies",
     "HonestClient": "clients",
     "Matroid": "constraints",
     "Objective": "objectives",
@@ -33,14 +36,17 @@ _HOMES = {
     "SelectionMod": "clients",
     "load_catalogue": "data.catalogue",
     "load_roster": "roster",
+    "make_strategy": "selection.choice",
     "select": "selection.select",
     "simulate": "experiment.engines",
 }
 
 __all__ = [
     "Budget",
+    "Census",
     "FacilityLocation",
     "FedCG",
+    "FederatedGreedy",
     "HonestClient",
     "Matroid",
     "Objective",
@@ -52,6 +58,7 @@ __all__ = [
     "SelectionMod",
     "load_catalogue",
     "load_roster",
+    "make_strategy",
     "select",
     "simulate",
 ]

@@ -1,7 +1,7 @@
 """Checks the numbers that users pass, and turns them into what the code works on."""
 
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,26 @@ def as_count(count: object, name: str, least: int = 1) -> int:
 def as_seed(seed: object) -> int:
     """Return `seed` as a number that NumPy's generators take."""
     return as_count(seed, "seed", 0)
+
+
+def as_tolerance(share: object) -> float:
+    """Return the share of the sites' weight that may lie."""
+    if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= float(share) < 0.5:
+        raise InputError(f"tolerate must be a share from 0 to below 0.5, not {share!r}")
+    return float(share)
+
+
+def as_epsilon(epsilon: object) -> float | None:
+    """Return a privacy budget, or None for no noise."""
+    if epsilon is None:
+        return None
+    if (
+        isinstance(epsilon, bool)
+        or not isinstance(epsilon, Real)
+        or not 1e-6 <= float(epsilon) < np.inf
+    ):
+        raise InputError(f"epsilon must be a finite number, at least 1e-06, not {epsilon!r}")
+    return float(epsilon)
 
 
 def as_items(items: Iterable[int], num_items: int, name: str = "selection") -> Items:

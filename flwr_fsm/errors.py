@@ -12,6 +12,10 @@ class InputError(FsmError, ValueError):
     """A file, an array or a setting cannot be used. The message names it, and the cause."""
 
 
+class WireError(InputError):
+    """A message does not follow the format."""
+
+
 class QuorumError(FsmError, RuntimeError):
     """Too few sites, or too few valid ballots, to give a result."""
 

@@ -17,8 +17,14 @@ FAMILIES = ["fedcg", "robustfsm", "proportional"]
 
 def make_strategy(name, **options):
     """Return a strategy that takes few rounds."""
-    short = applicable(STRATEGIES[name], rounds=8)
+    size = options.get("num_items", NUM_ITEMS)
+    short = applicable(STRATEGIES[name], rounds=8, tolerate=0.2, similarity=among_items(size))
     return STRATEGIES[name](**{"num_items": NUM_ITEMS, "rank": RANK, **short, **options})
+
+
+def among_items(num_items=NUM_ITEMS):
+    """Return similarities by which the items are all equally unlike."""
+    return np.eye(num_items)
 
 
 def make_objectives(count=5, num_items=NUM_ITEMS):

@@ -25,14 +25,27 @@ def command(
     catalogue: Path,
     sites: list[Path],
     rank: Annotated[int, typer.Option(help="How many items to select.")],
+    tolerate: Annotated[
+        float, typer.Option(help="The share of the sites' weight that may lie, below 0.5.")
+    ] = 0.0,
+    epsilon: Annotated[
+        float | None, typer.Option(help="Rehearse this privacy budget for each record.")
+    ] = None,
     strategy: Annotated[
-        str,
-        typer.Option(help="proportional, fedcg, robustfsm, ...; or pooled, pooled-search."),
-    ] = "proportional",
+        Text,
+        typer.Option(
+            help="federated-greedy, census, proportional, ...; or catalogue-only, pooled, "
+            "pooled-search.",
+            show_default="from --tolerate and --epsilon",
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Fixes the run.")] = 0,
     out: Annotated[
         Path | None, typer.Option(help="A folder for CSV, JSON and a contact sheet of images.")
     ] = None,
+    assign: Annotated[
+        bool, typer.Option("--assign", help="Also write each record's nearest item to --out.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     id_column: Annotated[Text, _reading("The catalogue's column of ids.")] = None,
     feature_columns: Annotated[Texts, _reading("Names or patterns: x,y or 'pixel*'.")] = None,
@@ -79,6 +92,8 @@ def command(
     equal_sites: Annotated[
         bool, _goal("Give every site, not every record, the same say.", "--equal-sites")
     ] = False,
+    weight: Annotated[Texts, _goal("A factor on one site's say: SITE=W. Repeatable.")] = None,
+    roster: Annotated[Path | None, _goal("A roster file, for its sites' weights.")] = None,
     score_column: Annotated[Text, _goal("Also favour items that score high here.")] = None,
     score_weight: Annotated[float, _goal("What top scores are worth in coverage.")] = 0.1,
     labelled: Annotated[Texts, _goal("Items already at hand: ID,ID,... or @FILE.")] = None,
@@ -99,8 +114,14 @@ def command(
     CATALOGUE and each of the SITES is a .csv, .tsv, .txt, .xlsx, .jsonl, .parquet, .npy, .npz or
     .safetensors file, or a folder of images. One table with a site column may stand for all sites.
     """
+    from flwr_fsm.roster import load_roster
     from flwr_fsm.selection.result import SaveError, Selection
     from flwr_fsm.selection.select import select
+
+    if assign and out is None:
+        raise InputError("--assign writes a file, so it needs --out")
+    if roster and weight:
+        raise InputError("give --roster or --weight, not both")
 
     def show(result: Selection) -> None:
         typer.echo(result.to_json() if as_json else f"\n{result}")
@@ -110,6 +131,8 @@ def command(
         catalogue,
         sites,
         rank,
+        tolerate=tolerate,
+        epsilon=epsilon,
         strategy=strategy,
         metric=metric,
         scale=scale,
@@ -128,6 +151,7 @@ def command(
         site_column=site_column,
         weight_column=weight_column,
         equal_sites=equal_sites,
+        weights=load_roster(roster) if roster else _weights(weight) if weight else None,
         score_column=score_column,
         score_weight=score_weight,
         group_column=group_column,
@@ -140,6 +164,7 @@ def command(
         labelled_data=labelled_data,
         model=model,
         seed=seed,
+        assign=assign,
         out=out,
     )
     try:
@@ -155,6 +180,13 @@ def _names(values: Texts) -> list[str]:
 
 def _ids(values: Texts) -> list[str | Path]:
     return [Path(value[1:]) if value.startswith("@") else value for value in values or ()]
+
+
+def _weights(values: list[str]) -> dict[str, float]:
+    try:
+        return {site.strip(): float(each) for site, each in (v.rsplit("=", 1) for v in values)}
+    except ValueError:
+        raise InputError(f"--weight takes SITE=W, not {' '.join(values)!r}") from None
 
 
 def _quotas(values: list[str]) -> dict[str, int]:

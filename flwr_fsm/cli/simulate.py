@@ -25,8 +25,9 @@ def command(
     strategy: Annotated[
         str | None,
         typer.Option(
-            help="Run only this one: proportional, fedcg, fedcg-median, fedcg-multi-krum, "
-            "fedcg-nnm, robustfsm, robustfsm-sim, robustfsm-div, catalogue-only, or module:object."
+            help="Run only this one: federated-greedy, census, proportional, fedcg, fedcg-median, "
+            "fedcg-multi-krum, fedcg-nnm, "
+            "robustfsm, robustfsm-sim, robustfsm-div, catalogue-only, or module:object."
         ),
     ] = None,
     attack: Annotated[

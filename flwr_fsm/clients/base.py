@@ -12,17 +12,18 @@ from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import DTypeLike, NDArray
 
 from flwr_fsm import wire
-from flwr_fsm.arrays import Items
+from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.checks import as_count
 from flwr_fsm.errors import InputError
-from flwr_fsm.protocols.requests import Request
+from flwr_fsm.protocols.requests import Request, SumRequest
+from flwr_fsm.wire import masked
 from flwr_fsm.wire.replies import MAX_TEXT
 
 
 class SelectionClient(NumPyClient):
     """A `NumPyClient` that answers the roll call, checks each request, and casts a ballot.
 
-    A subclass defines `ballot`.
+    A subclass defines `ballot`, and for FederatedGreedy and Census `sums`.
 
     Parameters
     ----------
@@ -49,6 +50,10 @@ class SelectionClient(NumPyClient):
     def ballot(self, request: Request, rng: np.random.Generator) -> Items:
         """Answer `request`. `rng` is fixed by the run's seed, the step and this client's name."""
 
+    def sums(self, request: SumRequest, rng: np.random.Generator) -> Floats:
+        """Return the `request.length` numbers that answer `request`."""
+        raise wire.WireError(f"{type(self).__name__} casts ballots, but does not define `sums`")
+
     def default_name(self) -> str:
         """Return the name to give at the roll call when there is no `name`."""
         return ""
@@ -68,12 +73,15 @@ class SelectionClient(NumPyClient):
             # A default name may come from the records, which secure aggregation is there to hide.
             name = self.name or ("" if dense else self.default_name())
             return wire.encode_introduction(wire.Introduction(name, own, self.num_items))
-        if fingerprint != own:
+        if own and fingerprint != own:
             raise wire.WireError("this site's catalogue, item order or metric is not the run's")
         rng = np.random.Generator(np.random.PCG64(_HashedSeed(seed, request.step)))  # type: ignore[arg-type]
+        if isinstance(request, SumRequest):
+            sums = self.sums(request, rng)
+            return [masked.encode_sums(sums)] if dense else wire.encode_sums(sums, server_round)
         ballot = self.ballot(request, rng)
         if dense:
-            return wire.encode_dense_ballot(ballot, self.num_items)
+            return [masked.encode_ballot(ballot, self.num_items)]
         return wire.encode_ballot(ballot, server_round)
 
 

@@ -9,11 +9,20 @@ from flwr_fsm.clients.base import SelectionClient
 from flwr_fsm.constraints import top
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
-from flwr_fsm.protocols.requests import ItemRequest, RankRequest, Request, VoteRequest
+from flwr_fsm.protocols.answers import honest_sums
+from flwr_fsm.protocols.requests import (
+    CensusRequest,
+    ItemRequest,
+    RankRequest,
+    Request,
+    SumRequest,
+    VoteRequest,
+)
+from flwr_fsm.wire import WireError
 
 
 class HonestClient(SelectionClient):
-    """A `NumPyClient` that serves every strategy. It discloses item indices, and nothing else.
+    """A `NumPyClient` that serves every strategy.
 
     Parameters
     ----------
@@ -23,10 +32,17 @@ class HonestClient(SelectionClient):
         Orders the sites, so that a seed repeats. It is not an identity.
     fingerprint : str, optional
         Identifies the catalogue that `objective` was built on.
+    size : float, optional
+        The weight of the site's records, if the objective's own `size` is not that.
     """
 
     def __init__(
-        self, objective: Objective, *, name: str | None = None, fingerprint: str | None = None
+        self,
+        objective: Objective,
+        *,
+        name: str | None = None,
+        fingerprint: str | None = None,
+        size: float | None = None,
     ) -> None:
         if not isinstance(objective, Objective):
             raise InputError(
@@ -35,9 +51,19 @@ class HonestClient(SelectionClient):
             )
         super().__init__(objective.num_items, name=name, fingerprint=fingerprint)
         self.objective = objective
+        self.size = objective.size if size is None else size
 
     def ballot(self, request: Request, rng: np.random.Generator) -> Items:
         return honest_ballot(self.objective, request, rng)
+
+    def sums(self, request: SumRequest, rng: np.random.Generator) -> Floats:
+        if isinstance(request, CensusRequest) and request.epsilon:
+            return self.noised_census(request.epsilon, rng)
+        return honest_sums(self.objective, request, self.size)
+
+    def noised_census(self, epsilon: float, rng: np.random.Generator) -> Floats:
+        """Return the census with differential privacy."""
+        raise WireError("this client adds no noise, so it answers no census that has an epsilon")
 
     def default_name(self) -> str:
         """Return a checksum of the ten favourite items, so that unnamed sites keep one order."""

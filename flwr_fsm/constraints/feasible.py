@@ -1,17 +1,22 @@
 """Everything that limits a selection, in one object."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
 from flwr_fsm.checks import as_count, as_items
+from flwr_fsm.constraints.all_of import AllOf
 from flwr_fsm.constraints.base import Constraint
 from flwr_fsm.constraints.budget import Budget
 from flwr_fsm.constraints.ranking import top
 from flwr_fsm.errors import InputError
 
 MAX_ITEMS = 10_000_000
+
+Constraints: TypeAlias = Constraint | Sequence[Constraint] | None
+"""One constraint, or several that must all hold."""
 
 
 class FeasibleSets:
@@ -24,7 +29,7 @@ class FeasibleSets:
     rank
         The most items in a selection, those of `include` among them.
     constraint
-        Quotas, a budget or a matroid that the selection must also obey.
+        Quotas, a budget or a matroid that the selection must also obey, or a list of them.
     include, exclude
         Items that must be in, and items that must stay out.
     labelled
@@ -33,31 +38,37 @@ class FeasibleSets:
     Attributes
     ----------
     costs
-        Each item's cost under a budget, and otherwise None.
+        Each item's cost under a budget, and otherwise None. Several budgets add up in the units
+        of the first.
+    parts
+        The constraints, one by one.
     """
 
     def __init__(
         self,
         num_items: int,
         rank: int,
-        constraint: Constraint | None = None,
+        constraint: Constraints = None,
         include: Iterable[int] = (),
         exclude: Iterable[int] = (),
         labelled: Iterable[int] = (),
     ) -> None:
         self.num_items = as_count(num_items, "num_items")
         self.rank = as_count(rank, "rank")
-        self.constraint = constraint
+        parts = self.parts = _parts(constraint)
+        self.constraint = AllOf(parts) if len(parts) > 1 else next(iter(parts), None)
         self.include = as_items(include, self.num_items, "include")
         self.labelled = as_items(labelled, self.num_items, "labelled")
         barred = np.append(as_items(exclude, self.num_items, "exclude"), self.labelled)
         self.exclude = as_items(barred, self.num_items, "exclude")
-        self.costs: Floats | None = constraint.costs if isinstance(constraint, Budget) else None
         self._included = frozenset(self.include.tolist())
         self._excluded = frozenset(self.exclude.tolist())
         self._check_sizes()
-        if constraint is not None:
-            self._check_constraint(constraint)
+        for part in parts:
+            self._check_constraint(part)
+        self._budgets = budgets = [part for part in parts if isinstance(part, Budget)]
+        costs = [each.costs * (budgets[0].total / each.total) for each in budgets]
+        self.costs: Floats | None = np.sum(costs, axis=0) if budgets else None
 
     def _check_sizes(self) -> None:
         if self.num_items > MAX_ITEMS:
@@ -81,6 +92,13 @@ class FeasibleSets:
             )
         if len(self.include) and not constraint.allows(self.include):
             raise InputError("the items of include break the constraint")
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """The keyword arguments with which a strategy keeps to these sets."""
+        return {
+            n: getattr(self, n) for n in ("rank", "constraint", "include", "exclude", "labelled")
+        }
 
     def addable(self, selection: ItemsLike) -> Mask:
         """Tell, for each item, whether it may join `selection`. `include` counts as selected."""
@@ -111,10 +129,13 @@ class FeasibleSets:
         An item uses up a place as well as money. So its price is its cost, but at least the money
         left for each place left. With money to spare, all prices are equal.
         """
-        if not isinstance(budget := self.constraint, Budget):
+        if self.costs is None:
             return None
         chosen = self._with_include(np.asarray(selection).tolist())
-        return np.maximum(budget.costs, budget.left(chosen) / max(self.rank - len(chosen), 1))
+        left = sum(
+            each.left(chosen) * (self._budgets[0].total / each.total) for each in self._budgets
+        )
+        return np.maximum(self.costs, left / max(self.rank - len(chosen), 1))
 
     def best(self, scores: Floats, rng: np.random.Generator | None = None) -> Items:
         """Return `include`, then the items of highest score, until nothing more fits.
@@ -135,11 +156,22 @@ class FeasibleSets:
         )
         return max(fills, key=lambda chosen: scores[chosen[len(self.include) :]].sum())
 
+    def completed(self, selection: Items, rng: np.random.Generator) -> Items:
+        """Return the allowed `selection`, with items added at random until nothing more fits."""
+        scores = np.where(self.addable(selection), rng.random(self.num_items), -np.inf)
+        if self.constraint is None:
+            return np.concatenate([selection, top(scores, self.rank - len(selection))])
+        return self._fill(self.constraint, scores, rng, selection)
+
     def _fill(
-        self, constraint: Constraint, scores: Floats, rng: np.random.Generator | None
+        self,
+        constraint: Constraint,
+        scores: Floats,
+        rng: np.random.Generator | None,
+        start: Items | None = None,
     ) -> Items:
         """Add items by falling score, passing over those that do not fit. It uses up `scores`."""
-        chosen, reach = self.include, 4 * self.rank
+        chosen, reach = self.include if start is None else start, 4 * self.rank
         while len(chosen) < self.rank and len(queue := top(scores, reach, rng)):
             scores[queue], reach = -np.inf, 8 * reach
             while len(queue) and len(chosen) < self.rank:
@@ -151,3 +183,11 @@ class FeasibleSets:
 
     def _with_include(self, items: list[int]) -> Items:
         return np.array([*self._included.difference(items), *items], dtype=np.int64)
+
+
+def _parts(constraint: Constraints) -> tuple[Constraint, ...]:
+    if isinstance(constraint, AllOf):
+        return _parts(constraint.parts)
+    if isinstance(constraint, list | tuple):
+        return tuple(part for each in constraint for part in _parts(each))
+    return () if constraint is None else (cast(Constraint, constraint),)

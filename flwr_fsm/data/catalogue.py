@@ -114,6 +114,16 @@ class Catalogue:
         """What turns `scaled` features into similarities."""
         return self._kernel(self.scale, self.radius)
 
+    @property
+    def locates(self) -> bool:
+        """Whether a record's nearest item can stand in for it. Under a radius, many tie."""
+        return not (self.precomputed or self.radius)
+
+    @cached_property
+    def similarity(self) -> Any:
+        """Items × items, in a form that every objective takes. None unless it `locates`."""
+        return self.kernel.matrix(self.scaled(self.features)) if self.locates else None
+
     @cached_property
     def widest_kernel(self) -> Metric:
         """The `kernel`, but reaching at least as far as it would by default."""

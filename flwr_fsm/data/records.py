@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.arrays import Array, Floats, Items
 from flwr_fsm.data.catalogue import Catalogue
 from flwr_fsm.data.readers.table import Matrix, Table
 from flwr_fsm.errors import InputError, check_word
@@ -52,6 +52,8 @@ class Records:
     """For a long table, the column that the `values` came from."""
     seen: frozenset[str] = frozenset()
     """Those of the columns to ignore that the source has."""
+    names: Array | None = None
+    """What the source calls each record, if that was asked for."""
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -63,7 +65,8 @@ class Records:
     def take(self, rows: Items) -> "Records":
         """Return some of the records."""
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, values=self.values[rows], weights=weights, table=None)
+        names = None if self.names is None else self.names[rows]
+        return replace(self, values=self.values[rows], weights=weights, names=names, table=None)
 
     def similarity(self, hold: bool | None = None) -> Any:
         """Return records × items, in a form that every objective takes. See `Metric.matrix`."""
@@ -109,17 +112,16 @@ class Records:
     def objective(
         self,
         name: str = "facility-location",
-        labelled: Sequence[int] = (),
         labelled_data: "Records | None" = None,
         *,
         hold: bool | None = None,
     ) -> Objective:
         """Return one of `OBJECTIVES`.
 
-        Only what a selection adds to the `labelled` items, and to `labelled_data`, counts.
+        Only what a selection adds to `labelled_data` counts.
         """
         check_word("objective", name, OBJECTIVES)
-        if (labelled or labelled_data) and name != "facility-location":
+        if labelled_data and name != "facility-location":
             raise InputError(f"already labelled items need facility-location, not {name}")
         capped = self.catalogue.scale or self.catalogue.radius
         if self.catalogue.metric == "distance" and name != "facility-location" and not capped:
@@ -133,26 +135,21 @@ class Records:
             raise InputError(f"{what} needs features, but the sites hold similarities")
         try:
             if name == "facility-location":
-                return self._facility_location(list(labelled), labelled_data, hold)
+                return self._facility_location(labelled_data, hold)
             if name == "feature-based":
                 return self._feature_based()
             return MATRIX_OBJECTIVES[name](self.similarity(hold), weights=self.weights)
         except InputError as error:
             raise InputError(f"{self.source}: {error}") from error
 
-    def _facility_location(
-        self, labelled: list[int], data: "Records | None", hold: bool | None
-    ) -> Objective:
-        similarity = self.similarity(hold)
-        objective = FacilityLocation(similarity, self.weights)
-        if not (labelled or data):
-            return objective
-        baseline = objective.best_similarity(labelled)
-        if data:
-            features, known = map(self.catalogue.scaled, (self.values, data.values))
-            further = self.catalogue.kernel.objective(features, labelled=known, hold=False)
-            baseline = np.maximum(baseline, further.baseline)
-        return FacilityLocation(similarity, self.weights, baseline)
+    def similarity_to(self, others: "Records") -> Floats:
+        """Return each record's highest similarity to any of `others`."""
+        features, known = map(self.catalogue.scaled, (self.values, others.values))
+        return self.catalogue.kernel.objective(features, labelled=known, hold=False).baseline
+
+    def _facility_location(self, data: "Records | None", hold: bool | None) -> Objective:
+        baseline = self.similarity_to(data) if data else None
+        return FacilityLocation(self.similarity(hold), self.weights, baseline)
 
     def _feature_based(self) -> Objective:
         """A feature counts by how much of it the records hold."""

@@ -1,6 +1,7 @@
 """The set function that a site holds."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,18 @@ from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
 from flwr_fsm.checks import as_items, as_point
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives.kernels.facility import NUM_SAMPLES
+
+
+class Margins(NamedTuple):
+    """How f changes around a selection S, to second order. All are sums, and 0 or more."""
+
+    value: float
+    """f(S)."""
+    changes: Floats
+    """For each item outside S its gain, and for each shortlisted item of S the loss of it."""
+    overlaps: Floats
+    """For each pair in the shortlist, in the order of SciPy's `pdist`: by how much one's change
+    moves when the other joins or leaves S."""
 
 
 class Objective(ABC):
@@ -35,6 +48,37 @@ class Objective(ABC):
         order, gains = wanted.argsort(), np.empty(len(wanted))
         gains[order] = self._some_gains(as_items(selection, self.num_items), wanted[order])
         return gains
+
+    @property
+    def size(self) -> float:
+        """The weight of the records that the value sums over, or 1 if it is no such sum."""
+        return 1.0
+
+    def nearest(self) -> tuple[Items, Floats] | None:
+        """Return each record's most similar item and its weight, if records have such items.
+
+        A record to which no item adds anything has the weight 0.
+        """
+        return None
+
+    def margins(self, selection: Items, shortlist: Items) -> Margins:
+        """Return the `Margins` around `selection`, whose items come first in `shortlist`.
+
+        This takes one call of `gains_of` for each shortlisted item. It leaves the overlaps
+        within the selection at 0, since each would take a call of its own.
+        """
+        chosen, inside = selection.tolist(), int(np.isin(shortlist, selection).sum())
+        value, changes = self.value(chosen), np.array(self.gains(chosen), dtype=np.float64)
+        rows = [np.empty(0)]
+        for place, item in enumerate(shortlist.tolist()):
+            moved = [e for e in chosen if e != item] if place < inside else [*chosen, item]
+            later = shortlist[max(place + 1, inside) :]
+            if place < inside:
+                changes[item] = value - self.value(moved)
+                rows += [np.zeros(inside - place - 1), self.gains_of(moved, later) - changes[later]]
+            else:
+                rows.append(changes[later] - self.gains_of(moved, later))
+        return Margins(max(value, 0), changes.clip(0), np.concatenate(rows).clip(0))
 
     def gradient(self, x: Floats, rng: np.random.Generator | None = None) -> Floats:
         """Estimate the gradient of the multilinear extension F at `x`.

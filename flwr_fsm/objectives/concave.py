@@ -39,6 +39,10 @@ class _Concave(Objective):
         """Return what else the kernel's rule needs to know of each record."""
         return self._worth(summary)
 
+    @property
+    def size(self) -> float:
+        return float(self.weights.sum())
+
     def value(self, selection: ItemsLike) -> float:
         summary = self._summary(as_items(selection, self.num_items))
         return float((self.weights * self._worth(summary)).sum())

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from flwr_fsm.arrays import Array, Floats, Items, ItemsLike, Mask
 from flwr_fsm.checks import as_amounts, as_items, as_point
 from flwr_fsm.errors import InputError
-from flwr_fsm.objectives.base import Objective
+from flwr_fsm.objectives.base import Margins, Objective
 from flwr_fsm.objectives.kernels import facility as kernels
+from flwr_fsm.objectives.kernels import neighbours
 from flwr_fsm.objectives.kernels.facility import NUM_SAMPLES
 from flwr_fsm.objectives.kernels.lanes import LANES
-from flwr_fsm.objectives.matrix import MAX_ENTRY, MAX_HELD_ENTRIES, as_matrix
+from flwr_fsm.objectives.matrix import MAX_ENTRY, MAX_HELD_ENTRIES, Columns, Rows, as_matrix
 
 _REMEMBERED_VALUES = 64
 
@@ -105,6 +106,51 @@ class FacilityLocation(Objective):
         self._position = _Position(chosen, new, gains)
         return self._unit * gains
 
+    def beyond(self, items: ItemsLike) -> "FacilityLocation":
+        """Return the objective that counts only what a selection adds to `items`."""
+        if not len(items):
+            return self
+        return FacilityLocation(self._matrix, self.weights, self.best_similarity(items))
+
+    def sample(self, count: int) -> "FacilityLocation":
+        """Return an estimate of this objective, from about `count` records drawn by weight."""
+        if self.num_records <= count:
+            return self
+        rows = np.flatnonzero(weights := thinned(self.weights, count))
+        return FacilityLocation(Rows(self._matrix, rows), weights[rows], self.baseline[rows])
+
+    def assignments(self, selection: ItemsLike) -> tuple[Items, Floats]:
+        """Return each record's best item of the selection, and its similarity to that.
+
+        The item is −1 for a record to which the selection adds nothing.
+        """
+        items = np.sort(as_items(selection, self.num_items))
+        places, highest = Columns(self._matrix, items).nearest()
+        return np.where(highest > self.baseline, items[places], -1), highest
+
+    @property
+    def size(self) -> float:
+        return float(self.weights.sum())
+
+    def nearest(self) -> tuple[Items, Floats]:
+        items, highest = self._matrix.nearest()
+        return items, self.weights * (highest > self.baseline)
+
+    def margins(self, selection: Items, shortlist: Items) -> Margins:
+        changes, matrix = self.gains(selection), self._matrix
+        narrow, (members, listed) = matrix.narrowed(selection, shortlist)
+        places = np.full(narrow.num_items, -1)
+        places[listed] = np.arange(len(listed))
+        losses, pairs = np.zeros(narrow.num_items), np.zeros(len(listed) * (len(listed) - 1) // 2)
+        scratch = np.zeros(narrow.num_items, np.float32), np.empty(len(listed) + 1, np.int64)
+        for records in narrow.runs(narrow.records, narrow.row_length):
+            own = self.weights[records[0] :], self.baseline[records[0] :]
+            neighbours.sum_overlaps(
+                *narrow.block(records), *own, members, places, listed, *scratch, losses, pairs
+            )
+        changes[selection] = losses[members] * (places[members] >= 0)
+        return Margins(self.value(selection), changes, pairs)
+
     def exact_gradient(self, x: Floats) -> Floats:
         absent = 1 - as_point(x, self.num_items)
         keep_orders = self.num_records * self._matrix.row_length <= MAX_HELD_ENTRIES
@@ -170,6 +216,12 @@ class FacilityLocation(Objective):
             return best
         highest = self._matrix.highest(records, np.array(sorted(items)))
         return np.maximum(highest, best, out=highest)
+
+
+def thinned(weights: Floats, count: int) -> Floats:
+    """Return weights of the same sum, at most `count` of them above 0: a systematic sample."""
+    unit = weights.sum() / count
+    return np.asarray(unit * np.diff(np.floor(np.cumsum(weights) / unit + 0.5), prepend=0))
 
 
 def _power_of_two_above(number: float) -> float:

@@ -11,7 +11,9 @@ from numpy.typing import DTypeLike
 from flwr_fsm.arrays import Array, Floats, Items
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives.kernels import facility as kernels
+from flwr_fsm.objectives.kernels import neighbours
 from flwr_fsm.objectives.kernels.compiled import in_order
+from flwr_fsm.objectives.tensors import from_torch
 
 R = TypeVar("R")
 
@@ -121,6 +123,38 @@ class Matrix(ABC):
         parts = list(self.map(lambda part: self.columns(part, items).max(axis=0), records, length))
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
 
+    def nearest(self) -> tuple[Items, Array]:
+        """Return the first item at which each record has its highest entry, and that entry."""
+        items, highest = np.zeros_like(self.records), np.zeros(self.num_records, np.float32)
+
+        def work(records: Items) -> None:
+            neighbours.nearest(*self.block(records), items[records[0] :], highest[records[0] :])
+
+        list(self.map(work, self.records, self.row_length))
+        return items, highest
+
+    def narrowed(self, *lists: Items) -> tuple["Matrix", list[Items]]:
+        """Return a matrix that holds at least these lists of items, and their columns in it."""
+        items = np.union1d(np.concatenate(lists), [0])
+        return Columns(self, items), [items.searchsorted(each) for each in lists]
+
+
+class Columns(Matrix):
+    """Some columns of another matrix, in rising order."""
+
+    def __init__(self, matrix: Matrix, items: Items) -> None:
+        super().__init__(matrix.num_records, len(items), len(items))
+        self._matrix, self._items, self.peak = matrix, items, matrix.peak
+
+    def whole(self) -> Array:
+        return _float32(self._matrix.columns(self.records, self._items).T)
+
+    def block(self, records: Items) -> Block:
+        return Block.dense(_float32(self._matrix.columns(records, self._items).T))
+
+    def columns(self, records: Items, items: Items) -> Array:
+        return self._matrix.columns(records, self._items[items])
+
 
 class Stored(Matrix):
     """A float32 array in C order, in memory or mapped, or a CSR array."""
@@ -155,6 +189,9 @@ class Stored(Matrix):
             span = slice(*by_item.indptr[item : item + 2])
             np.maximum.at(highest, by_item.indices[span], by_item.data[span])
         return highest
+
+    def narrowed(self, *lists: Items) -> tuple[Matrix, list[Items]]:
+        return self, list(lists)
 
     @cached_property
     def _by_item(self) -> Any:
@@ -193,6 +230,10 @@ class Rows(Matrix):
 
     def columns(self, records: Items, items: Items) -> Array:
         return self._matrix.columns(self._rows[records], items)
+
+    def narrowed(self, *lists: Items) -> tuple[Matrix, list[Items]]:
+        narrow, columns = self._matrix.narrowed(*lists)
+        return Rows(narrow, self._rows), columns
 
 
 def as_matrix(
@@ -248,7 +289,7 @@ def as_matrix(
 def as_numbers(entries: Any, name: str) -> Array:
     """Return `entries` as a plain array, without a copy where it already is one."""
     try:
-        array = np.asarray(entries)
+        array = np.asarray(from_torch(entries))
         return array.astype(np.float64) if array.dtype == object else array
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a matrix of numbers: {error}") from error

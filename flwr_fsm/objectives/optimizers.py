@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike
-from flwr_fsm.constraints import Constraint, FeasibleSets
+from flwr_fsm.constraints import Constraints, FeasibleSets
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives.base import Objective
 
@@ -26,7 +26,7 @@ class Solution:
 def greedy(
     objective: Objective,
     rank: int,
-    constraint: Constraint | None = None,
+    constraint: Constraints = None,
     include: Iterable[int] = (),
     exclude: Iterable[int] = (),
     seed: int = 0,
@@ -59,7 +59,7 @@ def greedy(
 def local_search(
     objective: Objective,
     rank: int,
-    constraint: Constraint | None = None,
+    constraint: Constraints = None,
     include: Iterable[int] = (),
     exclude: Iterable[int] = (),
     seed: int = 0,

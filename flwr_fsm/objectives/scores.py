@@ -1,10 +1,13 @@
 """A score for each item, whatever else is selected."""
 
+import math
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
 from flwr_fsm.checks import as_amounts, as_items, as_point
-from flwr_fsm.objectives.base import Objective
+from flwr_fsm.objectives.base import Margins, Objective
 
 
 class ItemScores(Objective):
@@ -27,6 +30,14 @@ class ItemScores(Objective):
         gains = self.scores.copy()
         gains[as_items(selection, self.num_items)] = 0
         return gains
+
+    def nearest(self) -> tuple[Items, Floats]:
+        return np.zeros(0, np.int64), np.zeros(0)
+
+    def margins(self, selection: Items, shortlist: Items) -> Margins:
+        changes = self.gains(selection)
+        changes[shortlist] = self.scores[shortlist]
+        return Margins(self.value(selection), changes, np.zeros(math.comb(len(shortlist), 2)))
 
     def exact_gradient(self, x: Floats) -> Floats:
         as_point(x, self.num_items)

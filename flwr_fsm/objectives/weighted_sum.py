@@ -1,5 +1,6 @@
 """Several objectives as one."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from flwr_fsm.arrays import Floats, Items, ItemsLike, Mask
 from flwr_fsm.checks import as_amounts, as_items
 from flwr_fsm.errors import InputError
-from flwr_fsm.objectives.base import Objective
+from flwr_fsm.objectives.base import Margins, Objective
 
 
 class WeightedSum(Objective):
@@ -39,6 +40,24 @@ class WeightedSum(Objective):
     def gains(self, selection: ItemsLike) -> Floats:
         chosen = as_items(selection, self.num_items).tolist()
         return self._sum(lambda term: term.gains(chosen))
+
+    def nearest(self) -> tuple[Items, Floats] | None:
+        found = [(weight, term.nearest()) for weight, term in self._terms()]
+        parts = [(each[0], weight * each[1]) for weight, each in found if each]
+        if not parts or len(parts) < len(found):
+            return None
+        items, weights = map(np.concatenate, zip(*parts, strict=True))
+        return items, weights
+
+    def margins(self, selection: Items, shortlist: Items) -> Margins:
+        value, changes = 0.0, np.zeros(self.num_items)
+        overlaps = np.zeros(math.comb(len(shortlist), 2))
+        for weight, term in self._terms():
+            part = term.margins(selection, shortlist)
+            value += weight * part.value
+            changes += weight * part.changes
+            overlaps += weight * part.overlaps
+        return Margins(value, changes, overlaps)
 
     def exact_gradient(self, x: Floats) -> Floats:
         return self._sum(lambda term: term.exact_gradient(x))

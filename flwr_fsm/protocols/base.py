@@ -1,9 +1,10 @@
 """The shape that every selection algorithm has, seen from the server."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +13,10 @@ from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.checks import as_seed
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.errors import InputError
-from flwr_fsm.protocols.requests import Request
+from flwr_fsm.protocols.requests import Request, SumRequest
 
-Ballots: TypeAlias = Mapping[int, Items]
-"""One round's valid ballots, by voter."""
+Ballots: TypeAlias = Mapping[int, Any]
+"""One round's valid replies, by voter: item indices, or `Sums`."""
 
 State: TypeAlias = dict[str, NDArray[Any]]
 
@@ -36,6 +37,9 @@ class Protocol(ABC):
 
     needs_single_ballots = True
     """False if the algorithm can run on the mean ballot alone."""
+
+    needs_everyone = False
+    """True if a site that misses a round is worth an exchange of its own."""
 
     weighs_records = False
     """True if a site's say grows with its records. Otherwise only `weights` tell sites apart."""
@@ -69,7 +73,7 @@ class Protocol(ABC):
         """The selection as it stands. It is final once `done`."""
 
     @abstractmethod
-    def request(self) -> Request:
+    def request(self) -> Request | SumRequest:
         """Return this round's question. Asking again changes nothing."""
 
     def invite(self, weights: Floats) -> Items:
@@ -78,10 +82,27 @@ class Protocol(ABC):
         size = sample_size(self.fraction, len(present))
         return np.sort(self._rng("invite").permutation(present)[:size])
 
+    def askable(self, weights: Floats) -> Floats:
+        """Return `weights`, with 0 for the voters who must not answer the open question."""
+        return weights.copy()
+
+    def quorum(self, weights: Floats, needed: Callable[[int], int]) -> int:
+        """Return how many replies this round needs, if `needed(n)` of n voters must answer."""
+        return needed(len(self.invite(weights)))
+
+    def count_total(self, total: Floats, voters: Sequence[int], weights: Floats) -> None:
+        """Close the round with only the sum of these voters' replies, as SecAgg+ gives it."""
+        self._count_total(total, voters, weights)
+        self.state["round"] = np.array(self.round + 1)
+
     def count(self, ballots: Ballots, weights: Floats) -> None:
         """Close the round with the ballots that `request().accepts`, in any order."""
         self._count(dict(sorted(ballots.items())), weights)
         self.state["round"] = np.array(self.round + 1)
+
+    def copy(self) -> Self:
+        """Return a protocol that goes on from the same state, and leaves this one as it is."""
+        return copy.deepcopy(self, {id(self.feasible): self.feasible})
 
     def explain(self) -> dict[str, Any]:
         """Return the evidence behind the selection, as JSON values.
@@ -93,6 +114,10 @@ class Protocol(ABC):
     @abstractmethod
     def _count(self, ballots: Ballots, weights: Floats) -> None:
         """Update `state` from ballots sorted by voter."""
+
+    def _count_total(self, total: Floats, voters: Sequence[int], weights: Floats) -> None:
+        """Update `state` from a sum. A protocol that needs no single ballots defines this."""
+        raise NotImplementedError
 
     def _rng(self, purpose: str, moment: int | None = None) -> np.random.Generator:
         """Return a generator fixed by the seed, `purpose` and `moment` (by default, the round)."""

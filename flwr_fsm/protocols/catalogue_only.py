@@ -1,5 +1,6 @@
 """The baseline that asks no site."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,33 +8,32 @@ import numpy as np
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.objectives import greedy
-from flwr_fsm.protocols.base import Ballots, Protocol
 from flwr_fsm.protocols.geometry import Geometry
-from flwr_fsm.protocols.requests import Request
+from flwr_fsm.protocols.requests import SumRequest
+from flwr_fsm.protocols.summing import SummingProtocol
 
 
-class Unasked(Protocol):
+class Unasked(SummingProtocol):
     """Greedy facility location, with the catalogue's items as the only records."""
 
     def __init__(self, feasible: FeasibleSets, *, similarity: Any = None, **shared: Any) -> None:
         super().__init__(feasible, **shared)
         self._geometry = Geometry(similarity, feasible.num_items)
+        self.state["finished"] = np.array(True)
 
     @property
     def max_rounds(self) -> int:
         return 0
 
-    @property
+    @cached_property
     def selection(self) -> Items:
-        if "selection" not in self.state:
-            limits = self.feasible
-            objective = self._geometry.stand_ins(np.ones(limits.num_items), limits.labelled)
-            given = limits.rank, limits.constraint, limits.include, limits.exclude, self.seed
-            self.state["selection"] = greedy(objective, *given).selection
-        return self.state["selection"]
+        limits = self.feasible
+        objective = self._stand_ins(self._geometry, np.ones(limits.num_items))
+        given = limits.rank, limits.constraint, limits.include, limits.exclude, self.seed
+        return greedy(objective, *given).selection
 
-    def request(self) -> Request:
+    def request(self) -> SumRequest:
         raise RuntimeError("the catalogue alone needs no round")
 
-    def _count(self, ballots: Ballots, weights: Floats) -> None:
+    def _settle(self, total: Floats, weights: Floats) -> None:
         raise RuntimeError("the catalogue alone needs no round")

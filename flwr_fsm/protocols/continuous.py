@@ -26,10 +26,10 @@ class ContinuousProtocol(Protocol):
         **shared: Any,
     ) -> None:
         super().__init__(feasible, **shared)
-        if isinstance(feasible.constraint, Matroid):
+        if any(isinstance(part, Matroid) for part in feasible.parts):
             raise InputError(
                 "FedCG and RobustFSM need each site to build a feasible set, and an independence "
-                "test cannot be sent to the sites: use Quotas, or ProportionalGreedy"
+                "test cannot be sent to the sites: use Quotas, or FederatedGreedy"
             )
         if rounds < 1:
             raise InputError(f"rounds must be at least 1, not {rounds}")

@@ -1,9 +1,8 @@
 """Federated continuous greedy (Rafiey, 2024), as in §III-B of the RobustFSM paper."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.constraints import FeasibleSets
@@ -40,10 +39,8 @@ class ContinuousGreedy(ContinuousProtocol):
     def selection(self) -> Items:
         return self._rounded(0)
 
-    def count_mean(self, mean_ballot: Floats) -> None:
-        """Close the round with the mean ballot alone, as secure aggregation gives it."""
-        self._advance(mean_ballot)
-        self.state["round"] = np.array(self.round + 1)
+    def _count_total(self, total: Floats, voters: Sequence[int], weights: Floats) -> None:
+        self._advance(total / len(voters))
 
     def _count(self, ballots: Ballots, weights: Floats) -> None:
         if not ballots:

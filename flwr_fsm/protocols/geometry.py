@@ -7,6 +7,7 @@ import numpy as np
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import FacilityLocation
+from flwr_fsm.objectives.facility import thinned
 from flwr_fsm.objectives.matrix import Rows, as_matrix
 
 MAX_PAIRS = 2**31
@@ -31,11 +32,12 @@ class Geometry:
     def __deepcopy__(self, memo: object) -> "Geometry":
         return self  # It never changes, so every run shares it.
 
-    def stand_ins(self, weights: Floats, labelled: Items) -> FacilityLocation:
+    def stand_ins(
+        self, weights: Floats, labelled: Items, baseline: Floats | None = None
+    ) -> FacilityLocation:
         """Return facility location over records that each sit on an item, `weights` to each."""
         if np.count_nonzero(weights) > (most := max(MAX_PAIRS // len(weights), 1)):
-            unit = weights.sum() / most
-            weights = unit * np.diff(np.floor(np.cumsum(weights) / unit + 0.5), prepend=0)
+            weights = thinned(weights, most)
         rows = Rows(self.matrix, np.flatnonzero(weights))
-        baseline = rows.highest(rows.records, np.sort(labelled)) if len(labelled) else None
-        return FacilityLocation(rows, weights[weights > 0], baseline)
+        floor = None if baseline is None else baseline[weights > 0]
+        return FacilityLocation(rows, weights[weights > 0], floor).beyond(labelled)

@@ -19,6 +19,7 @@ def item_rows(
     table: Table,
     chosen: list[int],
     gains: list[float],
+    stands_for: list[int] | None,
     shown: dict[str, str | None],
 ) -> list[Row]:
     """`shown` names the catalogue's column for each of group, cost, score and text."""
@@ -32,14 +33,21 @@ def item_rows(
         elif name:
             column = table.column(name)
             columns[key] = column.text() if key == "text" else column.numbers().tolist()
-    return [
+    rows = [
         {"order": order, **{key: cells[item] for key, cells in columns.items()}, "gain": gain}
         for order, (item, gain) in enumerate(zip(chosen, gains, strict=True), start=1)
     ]
+    for row, count in zip(rows, stands_for or (), strict=False):
+        row["stands_for"] = count
+    return rows
 
 
 def site_rows(
-    sites: Mapping[str, Records | Objective], coverage: Floats, say: Floats, at_hand: list[int]
+    sites: Mapping[str, Records | Objective],
+    coverage: Floats,
+    alone: Floats,
+    say: Floats,
+    at_hand: list[int],
 ) -> tuple[list[Row], float | None, int]:
     """Return the rows, the mean distance to the items `at_hand`, and the records left out of it.
 
@@ -47,9 +55,13 @@ def site_rows(
     """
     rows: list[Row] = []
     sums, unreached = np.zeros(2), 0
-    for (name, site), value, share in zip(sites.items(), coverage.tolist(), say, strict=True):
+    for (name, site), value, own, share in zip(
+        sites.items(), coverage.tolist(), alone.tolist(), say, strict=True
+    ):
         records = site if isinstance(site, Records) else None
-        rows.append({"site": name, "records": records and len(records), "coverage": value})
+        rows.append(
+            {"site": name, "records": records and len(records), "coverage": value, "alone": own}
+        )
         if records is None or (distances := records.distances(at_hand)) is None:
             continue
         reached = np.isfinite(distances)

@@ -1,4 +1,4 @@
-"""The user's sites and constraints, turned into what a strategy takes."""
+"""The user's sites, turned into what a strategy takes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from flwr_fsm.constraints import Budget, Constraint, Quotas
+from flwr_fsm.arrays import Array, Floats
+from flwr_fsm.checks import as_amounts
 from flwr_fsm.data import column_names
 from flwr_fsm.data.catalogue import Catalogue
+from flwr_fsm.data.columns import assign_roles
 from flwr_fsm.data.degenerate import check_contrast, check_records
 from flwr_fsm.data.layout import Layout, matches
 from flwr_fsm.data.readers import Source, is_path
-from flwr_fsm.data.readers.table import Table, group_key, listing
+from flwr_fsm.data.readers.table import Table, listing
 from flwr_fsm.data.records import Records
 from flwr_fsm.data.site import load_records
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import Objective
 from flwr_fsm.objectives.kernels.compiled import in_order
+from flwr_fsm.roster import Roster
 
 MAX_SITES = 10_000
 
@@ -51,6 +54,8 @@ def load_sites(
     catalogue: Catalogue,
     site_column: str | None,
     layout: Layout,
+    *,
+    with_names: bool = False,
     **options: Any,
 ) -> dict[str, Records | Objective]:
     """Read the sites. A lone table with a column such as `site` holds several."""
@@ -60,6 +65,8 @@ def load_sites(
         if isinstance(source := sources[name], Objective):
             return source
         records = load_records(source, catalogue, name=name, **options)
+        if with_names:
+            records = replace(records, names=_record_names(records, layout))
         # The text of a table outweighs its numbers, and only a lone one is looked at again.
         return records if len(sources) == 1 else replace(records, table=None)
 
@@ -130,6 +137,13 @@ def site_notes(sites: Iterable[Records | Objective]) -> list[str]:
     ]
 
 
+def _record_names(records: Records, layout: Layout) -> Array:
+    """Return the records' ids, or else their rows in the source, from 0."""
+    table = records.table
+    ids = table and table.columns and assign_roles(table, layout, with_features=False).id
+    return np.array(ids.labels(), object) if ids else np.arange(len(records))
+
+
 def _split(records: Records, table: Table, name: str) -> dict[str, Records]:
     labels, codes = np.unique(table.groups(name), return_inverse=True)
     if len(labels) > MAX_SITES:
@@ -154,39 +168,14 @@ def _check_column_order(catalogue: Catalogue, sites: list[Records]) -> None:
             )
 
 
-def make_constraint(
-    table: Table,
-    group_column: str | None,
-    quotas: int | Mapping[Any, int] | None,
-    cost_column: str | None,
-    budget: float | None,
-    constraint: Constraint | None,
-) -> Constraint | None:
-    """Return the one constraint that the options describe."""
-    if (group_column is None) != (quotas is None):
-        raise InputError("quotas and a group column go together: give both")
-    if (cost_column is None) != (budget is None):
-        raise InputError("a budget and a cost column go together: give both")
-    if sum(each is not None for each in (quotas, budget, constraint)) > 1:
-        raise InputError("a run takes one constraint: quotas, a budget, or your own")
-    if group_column is not None and quotas is not None:
-        groups = [str(each) for each in table.groups(group_column)]
-        if not isinstance(quotas, Mapping):
-            return Quotas(groups, quotas)
-        spelt = {group_key(group): group for group in set(groups)}
-        limits = {spelt.get(group_key(group), str(group)): most for group, most in quotas.items()}
-        if len(limits) < len(quotas):
-            raise InputError(f"the quotas for {listing(list(quotas))} name one group twice")
-        rest = dict.fromkeys(groups, limits.pop("*")) if "*" in limits else {}
-        return Quotas(groups, rest | limits)
-    if cost_column is not None and budget is not None:
-        costs = table.amounts(cost_column)
-        if not costs.all():
-            where = table.where(int(costs.argmin()))
-            raise InputError(f"{where}, column {cost_column!r}: a cost must be above 0")
-        if budget < costs.min():
-            raise InputError(
-                f"the budget is {budget:g}, but the cheapest item costs {costs.min():g}"
-            )
-        return Budget(costs, budget)
-    return constraint
+def site_weights(names: list[str], weights: Mapping[Any, float] | Roster | None) -> Floats:
+    """Return the operator's weight for each site, which is 1 unless `weights` names it."""
+    if isinstance(weights, Roster):
+        weights = {name: weights.weights[node] for node, name in weights.names.items()}
+    if not isinstance(weights, Mapping | None):
+        raise InputError("weights must map the sites' names to numbers")
+    given = {check_word("site", str(name), names): each for name, each in (weights or {}).items()}
+    factors = as_amounts([given.get(name, 1) for name in names], "weights")
+    if not factors.all():
+        raise InputError(f"site {names[factors.argmin()]!r} has weight 0: leave it out")
+    return factors

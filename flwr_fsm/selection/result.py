@@ -20,11 +20,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-FILES = ("selection.csv", "selection-sites.csv", "selection.json", "selection.png")
+FILES = (
+    "selection.csv",
+    "selection-sites.csv",
+    "selection.json",
+    "selection.png",
+    "selection-records.csv",
+)
 MAX_SITES_SHOWN = 30
 EARLIER = "labelled_before"
 """In a later batch's selection.csv: how many items its selection.json lists as `labelled`."""
 LONGEST_TEXT = 60
+
+_NOT_IN_JSON = ("images", "inputs", "assignments")
 
 Row = dict[str, Any]
 
@@ -41,9 +49,11 @@ class Selection:
         Message exchanges used.
     items
         For each: its `order`, its `id`, and its `gain` over the items before it, per record.
+        Under facility location it also `stands_for` so many records.
     sites
         For each: its name (`site`), its `records`, and its `coverage`: the objective's value per
         record, which for facility location is a record's mean similarity to its best item.
+        `alone` is what it would have had from a selection for itself.
     coverage
         The same over all sites.
     settings, notes
@@ -53,6 +63,13 @@ class Selection:
     mean_distance
         From a record to its nearest item, under the metrics distance and haversine (in km). Each of
         the `sites` then has one too.
+    baselines
+        The coverage of a `random` selection, and of a `catalogue_only` one where there is one.
+    explanation
+        From a census: the share of it that was `discounted`, and the `items` that lost most.
+    assignments
+        With `assign`, for each record: its `site`, its name or row (`record`), and the `id` of its
+        nearest item with the `similarity` to that.
     """
 
     selection: list[Id]
@@ -67,6 +84,9 @@ class Selection:
     inputs: Sequence[Path] = ()
     labelled: list[Id] = field(default_factory=list)
     mean_distance: float | None = None
+    baselines: Row = field(default_factory=dict)
+    explanation: Row = field(default_factory=dict)
+    assignments: Sequence[Row] = ()
 
     @property
     def gains(self) -> list[float]:
@@ -81,7 +101,7 @@ class Selection:
 
     def to_json(self, indent: int | None = None) -> str:
         """Return what `--json` prints."""
-        names = [each.name for each in fields(self) if each.name not in ("images", "inputs")]
+        names = [each.name for each in fields(self) if each.name not in _NOT_IN_JSON]
         contents = {"version": FORMAT} | {name: getattr(self, name) for name in names}
         return json.dumps(contents, indent=indent)
 
@@ -93,13 +113,14 @@ class Selection:
             _csv([item | earlier for item in self.items]),
             _csv(self.sites),
             self.to_json(indent=1).encode(),
+            self._contact_sheet() if self.images else None,
+            _csv(list(self.assignments)) if self.assignments else None,
         ]
-        contents += [self._contact_sheet()] if self.images else []
-        paths = [folder / name for name in FILES[: len(contents)]]
-        for path, content in zip(paths, contents, strict=True):
+        files = {folder / name: each for name, each in zip(FILES, contents, strict=True) if each}
+        for path, content in files.items():
             with atomic_write(path) as file:
                 file.write(content)
-        return paths
+        return list(files)
 
     def __repr__(self) -> str:
         sites, left_out = self.sites, []
@@ -112,8 +133,14 @@ class Selection:
             figures += f", mean distance {self.mean_distance:.4f}{unit},"
         summary = (
             f"{figures} from {len(self.items):,} items "
-            f"({self.settings['strategy']}, {self.rounds} rounds)"
+            f"({self.settings['strategy']}, {self.rounds} round{'s' * (self.rounds != 1)})"
         )
+        words = {"random": "at random", "catalogue_only": "from the catalogue alone"}
+        if others := [f"{v:.4f} {words[k]}" for k, v in self.baselines.items() if v is not None]:
+            summary += f"\nIt would be {', and '.join(others)}"
+        if share := self.explanation.get("discounted"):
+            most = ", ".join(printable(each["id"]) for each in self.explanation["items"][:5])
+            summary += f"\n{share:.0%} of the census was discounted, most of all at {most}"
         return "\n".join([*_text(self.items), "", *_text(sites), *left_out, "", summary])
 
     def _contact_sheet(self) -> bytes:
@@ -182,7 +209,7 @@ def _csv(rows: list[Row]) -> bytes:
 def _text(rows: list[Row]) -> list[str]:
     columns = []
     for name, first in rows[0].items():
-        figure = name in ("gain", "coverage", "mean_distance")
+        figure = name in ("gain", "coverage", "alone", "mean_distance")
         style = "{:.4f}".format if figure else _shortened if name == "text" else printable
         cells = [name, *("" if row[name] is None else style(row[name]) for row in rows)]
         width = max(map(cell_len, cells))

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from flwr_fsm.checks import as_seed
-from flwr_fsm.constraints import Constraint, FeasibleSets
+from flwr_fsm.checks import as_epsilon, as_seed, as_tolerance
+from flwr_fsm.constraints import Constraints
 from flwr_fsm.data.catalogue import load_catalogue
 from flwr_fsm.data.embedded import text_column as embedded_column
 from flwr_fsm.data.layout import Layout
@@ -14,22 +15,25 @@ from flwr_fsm.data.readers import Source, check_layout, is_path
 from flwr_fsm.data.records import OBJECTIVES
 from flwr_fsm.data.site import load_records
 from flwr_fsm.errors import InputError, check_word
-from flwr_fsm.objectives import Objective
+from flwr_fsm.objectives import FacilityLocation, Objective
+from flwr_fsm.roster import Roster
+from flwr_fsm.selection import worth
+from flwr_fsm.selection.choice import pick_strategy
 from flwr_fsm.selection.figures import item_rows, site_rows
-from flwr_fsm.selection.goal import Goal, check_strategy, item_scores
-from flwr_fsm.selection.id_lists import Ids, id_list, resolve
+from flwr_fsm.selection.goal import Goal
+from flwr_fsm.selection.id_lists import Ids, id_list
 from flwr_fsm.selection.inputs import (
     check_ignored,
     check_sites,
     load_sites,
-    make_constraint,
     named_sources,
     settle_metric,
     site_notes,
+    site_weights,
 )
+from flwr_fsm.selection.rehearsal import check_strategy, maximize
 from flwr_fsm.selection.result import SaveError, Selection, check_output, printable
-
-SCORE_WEIGHT = 0.1
+from flwr_fsm.selection.task import SCORE_WEIGHT, make_task
 
 
 def select(
@@ -37,7 +41,9 @@ def select(
     sites: Source | Iterable[Source] | Mapping[Any, Source],
     rank: int,
     *,
-    strategy: str = "proportional",
+    tolerate: float = 0.0,
+    epsilon: float | None = None,
+    strategy: str | None = None,
     metric: str | None = None,
     scale: float | None = None,
     radius: float | None = None,
@@ -55,19 +61,21 @@ def select(
     site_column: str | None = None,
     weight_column: str | None = None,
     equal_sites: bool = False,
+    weights: Mapping[Any, float] | Roster | None = None,
     score_column: str | None = None,
     score_weight: float = SCORE_WEIGHT,
     group_column: str | None = None,
     quotas: int | Mapping[Any, int] | None = None,
     cost_column: str | None = None,
     budget: float | None = None,
-    constraint: Constraint | None = None,
+    constraint: Constraints = None,
     include: Ids = (),
     exclude: Ids = (),
     labelled: Ids = (),
     labelled_data: Source = None,
     model: str | None = None,
     seed: int = 0,
+    assign: bool = False,
     out: str | Path | None = None,
     verbose: bool = True,
 ) -> Selection:
@@ -82,9 +90,13 @@ def select(
     sites
         A list of the same, or of `Objective`s; a mapping from name to those; or one table with a
         site column.
+    tolerate
+        The share of the sites' weight that may lie, below one half. At 0 every site is trusted.
+    epsilon
+        Each record's privacy budget. This rehearses what the sites' noise would cost.
     strategy
-        "proportional", "fedcg", "robustfsm" or another name in `STRATEGIES`. Or, centralized on
-        all the records, "pooled" for greedy and "pooled-search" for local search.
+        By default it follows from those two. Or a name in `STRATEGIES`; "catalogue-only"; or,
+        centralized on all the records, "pooled" for greedy and "pooled-search" for local search.
     metric, scale, radius
         cosine, euclidean, standardized, manhattan, haversine, precomputed or distance; and the
         distance over which similarity fades, or at which it ends. See `load_catalogue`.
@@ -99,6 +111,9 @@ def select(
     equal_sites
         Give every site the same say. By default every record has the same, unless a site is an
         `Objective`.
+    weights
+        A factor on the say of some sites, by name; or a `Roster`. With `tolerate` above 0 a site's
+        size counts for nothing, so these are all that tell sites apart.
     score_column, score_weight
         Also reward high scores in this column of the catalogue: a selection of top scores is
         worth `score_weight` in coverage.
@@ -107,7 +122,7 @@ def select(
     cost_column, budget
         The items may cost at most `budget` together.
     constraint
-        Any other `Constraint`, over the catalogue's row numbers.
+        Any other `Constraint`, or a list of them, over the catalogue's row numbers.
     include, exclude
         Ids that must be in, and that must stay out. A `Path` stands for the ids in that file.
     labelled, labelled_data
@@ -116,6 +131,8 @@ def select(
         that batch and all before it.
     model
         The timm model that embeds images, or the sentence-transformers model that embeds text.
+    assign
+        Whether to list each record's nearest selected item, as the result's `assignments`.
     out
         A folder for `Selection.save`, checked before the work starts. If saving fails all the
         same, the `OSError` has the selection as its `result`.
@@ -124,7 +141,7 @@ def select(
     """
     check_strategy(strategy)
     check_word("objective", objective, OBJECTIVES)
-    seed = as_seed(seed)
+    seed, tolerate, epsilon = as_seed(seed), as_tolerance(tolerate), as_epsilon(epsilon)
     sources = named_sources(sites)
     include, exclude, labelled = id_list(include), id_list(exclude), id_list(labelled)
     given = [catalogue, *sources.values(), labelled_data]
@@ -152,8 +169,6 @@ def select(
         *pair_columns,
     )
     check_layout(layout, given)
-    if score_weight != SCORE_WEIGHT and not score_column:
-        raise InputError("a score weight needs a score column")
     ignored = layout.ignore_columns
     shown = {"group": group_column, "cost": cost_column, "score": score_column}
     spoken_for = (*shown.values(), site_column, weight_column)
@@ -170,20 +185,29 @@ def select(
     if items.embedding and items.embedding.of_text:
         shown["text"] = embedded_column(table, layout).name
 
-    required = resolve(items, include, "include", encoding)
-    barred = resolve(items, exclude, "exclude", encoding)
-    known = resolve(items, labelled, "labelled", encoding)
-    barred = list(dict.fromkeys(barred + known))
-    if both := [items.ids[item] for item in required if item in barred]:
-        raise InputError(f"item {both[0]!r} must be included, but is excluded or labelled")
-    constraint = make_constraint(table, group_column, quotas, cost_column, budget, constraint)
-    feasible = FeasibleSets(items.num_items, rank, constraint, required, barred)
-    if not (required or feasible.addable([]).any()):
-        raise InputError("the constraint allows no item at all")
-    scores = item_scores(table, score_column, score_weight / rank) if score_column else None
-
+    task = make_task(
+        items,
+        rank,
+        score_column=score_column,
+        score_weight=score_weight,
+        group_column=group_column,
+        quotas=quotas,
+        cost_column=cost_column,
+        budget=budget,
+        constraint=constraint,
+        include=include,
+        exclude=exclude,
+        labelled=labelled,
+        encoding=encoding,
+    )
     loaded = load_sites(
-        sources, items, site_column, layout, weight_column=weight_column, model=model
+        sources,
+        items,
+        site_column,
+        layout,
+        with_names=assign,
+        weight_column=weight_column,
+        model=model,
     )
     if items.assumed:
         items, loaded = settle_metric(items, loaded)
@@ -194,12 +218,24 @@ def select(
     if labelled_data is not None:
         extra = load_records(labelled_data, items, layout=layout, model=model, name="labelled_data")
     check_ignored(ignored, table, [*loaded.values(), *filter(None, [extra])])
-    goal = Goal(loaded, objective, known, extra, scores, equal_sites=equal_sites)
-    chosen, rounds = goal.maximize(strategy, feasible, seed, verbose)
+    factors, task = site_weights(list(loaded), weights), replace(task, items=items)
+    goal = Goal(loaded, task, objective, extra, factors, equal_sites=equal_sites)
+    if assign and not all(isinstance(each, FacilityLocation) for each in goal.plain):
+        raise InputError("only under facility location has each record an item to assign")
+    strategy = pick_strategy(tolerate, epsilon, has_census=goal.has_census, named=strategy)
+    if tolerate and weights is None and goal.sizes.max() > 2 * goal.sizes.min() and not equal_sites:
+        note("a size may be a lie, so every site has the same say. To change that, give weights")
+    chosen, rounds, explanation = maximize(goal, strategy, seed, tolerate, epsilon, verbose)
+    for entry in explanation.get("items", ()):
+        entry["id"] = items.ids[entry["item"]]
+    note(*filter(None, [explanation.get("warning")]))
+    known = task.feasible.labelled.tolist()
     if len(chosen) < rank:
         note(f"only {len(chosen)} of {rank} items were selected: no more fit the constraint")
     coverage = goal.coverage(chosen)
-    by_site, mean_distance, unreached = site_rows(loaded, coverage, goal.say, chosen + known)
+    by_site, mean_distance, unreached = site_rows(
+        loaded, coverage, worth.alone(goal, coverage, seed), goal.say, chosen + known
+    )
     if unreached:
         note(f"the mean distance leaves out {unreached:,} records that list none to these items")
 
@@ -207,7 +243,9 @@ def select(
         selection=[items.ids[item] for item in chosen],
         indices=chosen,
         rounds=rounds,
-        items=item_rows(items, table, chosen, goal.gains(chosen), shown),
+        items=item_rows(
+            items, table, chosen, goal.gains(chosen), worth.stands_for(goal, chosen), shown
+        ),
         sites=by_site,
         coverage=float(goal.say @ coverage),
         settings={
@@ -216,7 +254,9 @@ def select(
             "metric": items.metric,
             "scale": items.scale if items.precomputed or radius else items.kernel.scale,
             "radius": items.radius,
-            "rank": feasible.rank,
+            "rank": task.feasible.rank,
+            "tolerate": tolerate,
+            "epsilon": epsilon,
             "seed": int(seed),
             "equal_sites": equal_sites,
             "fingerprint": items.fingerprint,
@@ -226,6 +266,9 @@ def select(
         inputs=inputs,
         labelled=[items.ids[item] for item in known],
         mean_distance=mean_distance,
+        baselines=worth.baselines(goal, seed),
+        explanation=explanation,
+        assignments=worth.assignments(goal, loaded, chosen) if assign else (),
     )
     if out is not None:
         try:

@@ -5,7 +5,9 @@ from functools import partial
 
 from flwr_fsm.strategies.base import SelectionStrategy
 from flwr_fsm.strategies.catalogue_only import CatalogueOnly
+from flwr_fsm.strategies.census import Census
 from flwr_fsm.strategies.fedcg import FedCG
+from flwr_fsm.strategies.federated_greedy import FederatedGreedy
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.proportional import ProportionalGreedy
 from flwr_fsm.strategies.result import Round, SelectionResult, Site
@@ -21,6 +23,8 @@ STRATEGIES: dict[str, Callable[..., SelectionStrategy]] = {
     "robustfsm-sim": partial(RobustFSM, coreset="similar"),
     "robustfsm-div": partial(RobustFSM, coreset="diverse"),
     "proportional": ProportionalGreedy,
+    "federated-greedy": FederatedGreedy,
+    "census": Census,
 }
 """Each takes `num_items`, `rank` and its class's options. The commands and tests use them all."""
 
@@ -31,7 +35,9 @@ __all__ = [
     "BASELINES",
     "STRATEGIES",
     "CatalogueOnly",
+    "Census",
     "FedCG",
+    "FederatedGreedy",
     "Options",
     "ProportionalGreedy",
     "RobustFSM",

@@ -33,7 +33,7 @@ class Member(Site):
     deliveries: int = 0
     lacks_catalogue: bool = False
     raised: bool = False
-    """Whether its last failure was an error of its own."""
+    """Whether its last answer was an error of its own."""
 
     def record(self, failure: wire.Failure) -> None:
         self.invalid += failure.kind == "invalid"
@@ -208,7 +208,7 @@ class Attendance:
             member = self.outsiders[node]
             if said.num_items != self.num_items:
                 member.problem = f"its catalogue has {said.num_items} items, not {self.num_items}"
-            elif said.fingerprint != self.fingerprint:
+            elif said.fingerprint != self.fingerprint and not self._unchecked(said):
                 member.problem = (
                     "its catalogue, item order or metric differs: its fingerprint is "
                     f"{said.fingerprint[:16]!r}, and the run's is {self.fingerprint[:16]!r}"
@@ -220,6 +220,10 @@ class Attendance:
                 member.problem = ""
                 namesakes[said.name] += 1
                 self.voters.append(self.outsiders.pop(node))
+
+    def _unchecked(self, said: wire.Introduction) -> bool:
+        """Tell whether a client built in Python has made no claim about the server's catalogue."""
+        return not said.fingerprint and self.options.catalogue is not None
 
     def _agreed_fingerprint(self, heard: Mapping[int, wire.Introduction]) -> str:
         held = {

@@ -138,7 +138,7 @@ class SelectionStrategy(Strategy):
             raise InputError(
                 f"{type(self).__name__} cannot run under secure aggregation with these settings: "
                 "it compares single ballots to resist liars, and would see only their mean. "
-                "FedCG with aggregator='mean' can"
+                "FederatedGreedy can, as can Census with tolerate=0 and FedCG with the mean"
             )
 
     def begin(self, *, timeout: float | None = None, order: Sequence[int] = ()) -> Run:

@@ -10,7 +10,6 @@ import numpy as np
 
 from flwr_fsm.errors import InputError
 from flwr_fsm.protocols.base import Protocol
-from flwr_fsm.protocols.proportional import Election
 from flwr_fsm.storage import atomic_write
 from flwr_fsm.strategies.attendance import Attendance, Member
 from flwr_fsm.strategies.options import Options
@@ -26,11 +25,12 @@ class Checkpoint:
     def __init__(self, path: Path, protocol: Protocol, options: Options) -> None:
         self.path = path.expanduser()
         feasible, weights = protocol.feasible, options.weights
+        parts = [_describe(part, skip=("labels",)) for part in feasible.parts]
         self._settings = {
             "strategy": type(protocol).__name__,
             **_describe(protocol, skip=("state", "feasible")),
-            **_describe(feasible, skip=("constraint", "costs")),
-            "constraint": feasible.constraint and _describe(feasible.constraint, skip=("labels",)),
+            **_describe(feasible, skip=("constraint", "costs", "parts")),
+            "constraint": parts if len(parts) > 1 else next(iter(parts), None),
             "weights": {str(node): float(weight) for node, weight in weights.items()}
             if isinstance(weights, Mapping)
             else None,
@@ -61,10 +61,6 @@ class Checkpoint:
             saved = json.loads(arrays.pop("run").tobytes())
             self._check(saved, attendance.fingerprint)
             state = {name.removeprefix(_STATE): array for name, array in arrays.items()}
-            if isinstance(protocol, Election) and "landmarks" in state:
-                from flwr_fsm.strategies.old_election import upgrade
-
-                state = upgrade(state)
             protocol.state = {name: state[name] for name in protocol.state} | state
             attendance.fingerprint, attendance.opening_size = (
                 saved["fingerprint"],

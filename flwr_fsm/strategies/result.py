@@ -46,7 +46,7 @@ class Round:
     """In the arrays of all requests."""
     bytes_received: int
     counted: bool
-    """False if there was no quorum yet."""
+    """False if the round was then asked again."""
 
     def tallies(self) -> dict[str, Any]:
         """Return the counts, as Flower's metrics."""

@@ -1,6 +1,5 @@
 """One run of a protocol: whom to ask, which replies count, and when to ask again."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,13 +11,14 @@ from flwr_fsm import wire
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import QuorumError
 from flwr_fsm.protocols.base import Ballots, Protocol
-from flwr_fsm.protocols.fedcg import ContinuousGreedy
+from flwr_fsm.protocols.requests import SumRequest, Sums, beyond
 from flwr_fsm.strategies.attendance import Attendance, Member, logger
 from flwr_fsm.strategies.checkpoints import Checkpoint
 from flwr_fsm.strategies.links import SILENCE, Call, Link
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import Round, SelectionResult, problems
 from flwr_fsm.strategies.secure import MIN_SITES
+from flwr_fsm.wire import masked
 
 Listener: TypeAlias = Callable[[Ballots, Floats], object]
 """Is told each counted round's ballots and weights, by voter number."""
@@ -36,7 +36,7 @@ class Run:
     def __init__(
         self, protocol: Protocol, options: Options, listeners: Sequence[Listener] = ()
     ) -> None:
-        self.protocol = copy.deepcopy(protocol, {id(protocol.feasible): protocol.feasible})
+        self.protocol = protocol.copy()
         self.options = options
         self.attendance = Attendance(protocol.feasible.num_items, protocol.seed, options)
         self.history: list[Round] = []
@@ -66,11 +66,11 @@ class Run:
         if self._attempts:
             asked = self._invited = self._second_call()
         else:
-            self._request = self.protocol.request()
-            self._ballots: dict[int, Items] = {}
+            self._request = beyond(self.protocol.request(), self.protocol.feasible.labelled)
+            self._ballots: dict[int, Items | Sums] = {}
             self._tried: set[int] = set()
             self._invited = self.protocol.invite(self._weights).tolist()
-            self.needed = self.options.needed(len(self._invited))
+            self.needed = self.protocol.quorum(self._weights, self.options.needed)
             asked = [v for v in self._invited if attendance.voters[v].due <= server_round]
             if len(asked) < max(self.needed, MIN_SITES):
                 asked = self._invited
@@ -96,24 +96,29 @@ class Run:
                 continue
             received += sum(map(len, answer))
             try:
-                ballot = wire.decode_ballot(answer, self._request, self._call.server_round)
+                ballot = wire.decode_reply(answer, self._request, self._call.server_round)
                 self._ballots[voter] = ballot
             except wire.WireError as error:
                 failures[node] = wire.Failure("invalid", str(error))
         ballots = {voter: b for voter, b in self._ballots.items() if self._weights[voter]}
-        if counted := len(ballots) >= self.needed:
+        if counted := len(ballots) >= self.needed and not self._worth_waiting_for(failures):
             self.protocol.count(ballots, self._weights)
             for listener in self._listeners:
                 listener(ballots, self._weights)
         return self._close(failures, len(ballots), received, counted)
 
     def hear_mean(self, mean: Floats | None, failures: Mapping[int, wire.Failure]) -> Round:
-        """Do as `hear`, given only the mean ballot of the sites that did not fail."""
-        assert isinstance(self.protocol, ContinuousGreedy)
-        heard = len(self._call.configs) - len(failures)
+        """Do as `hear`, given only the mean reply of the sites that did not fail."""
+        sites = self.attendance.voters
+        asked = [voter for voter in self._invited if sites[voter].node in self._call.configs]
+        voters = [voter for voter in asked if sites[voter].node not in failures]
+        heard = len(voters)
         counted = mean is not None and heard >= self.needed
         if mean is not None and counted:
-            self.protocol.count_mean(mean)
+            total = (
+                masked.sums_total if isinstance(self._request, SumRequest) else masked.ballots_total
+            )
+            self.protocol.count_total(total(mean, heard), voters, self._weights)
         invited = [self.attendance.voters[voter].node for voter in self._invited]
         resting = {node: _RESTING for node in invited if node not in self._call.configs}
         received = 0 if mean is None else heard * mean.nbytes
@@ -152,14 +157,23 @@ class Run:
             explanation=self._named(self.protocol.explain()),
         )
 
+    def _worth_waiting_for(self, failures: Mapping[int, wire.Failure]) -> bool:
+        """Tell whether a site has just had its first error in a row, in a round that needs it."""
+        if not self.protocol.needs_everyone or self._attempts or not self.options.max_retries:
+            return False
+        sites = (self.attendance.voters[voter] for voter in self._invited)
+        return any(
+            failures[s.node].kind == "error" and not s.raised for s in sites if s.node in failures
+        )
+
     def _second_call(self) -> list[int]:
         """Return the voters to ask again, with stand-ins; at the last attempt, all of them."""
-        untried = self._weights.copy()
+        untried = self.protocol.askable(self._weights)
         untried[list(self._tried)] = 0
         voters = set(self._tried)
-        if self._attempts == self.options.max_retries:
+        if self._attempts == self.options.max_retries and len(self._ballots) < self.needed:
             voters.update(np.flatnonzero(untried).tolist())
-        elif untried.any():
+        elif untried.any() and len(self._ballots) < self.needed:
             voters.update(self.protocol.invite(untried).tolist())
         return sorted(v for v in voters if self._weights[v] and v not in self._ballots)
 
@@ -178,7 +192,7 @@ class Run:
         self.history.append(Round(call.server_round, selection, *tallies, sent, received, counted))
         logger.info(
             "Round %s: %s valid, %s invalid, %s missing%s",
-            *(call.server_round, *tallies, "" if counted else "; no quorum"),
+            *(call.server_round, *tallies, "" if counted else "; asking again"),
         )
         self._attempts = 0 if counted else self._attempts + 1
         if self._attempts > self.options.max_retries:
@@ -210,7 +224,7 @@ class Run:
 def _note(site: Member, failure: wire.Failure | None, server_round: int) -> None:
     """Keep count of how a site answered."""
     if failure is None:
-        site.valid += 1
+        site.valid, site.raised = site.valid + 1, False
     else:
         if failure.reason != site.problem:
             logger.warning("No ballot from %s: %s", site, failure.reason)

@@ -1,10 +1,9 @@
-"""One round under Flower's SecAgg+, which shows the server the sum of the ballots and no more."""
+"""One round under Flower's SecAgg+, which shows the server the sum of the replies and no more."""
 
 from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 from flwr.app import ConfigRecord, Context, Message
 from flwr.common import FitIns, FitRes, Parameters
 from flwr.server import LegacyContext
@@ -15,6 +14,7 @@ from flwr_fsm.arrays import Floats
 from flwr_fsm.errors import QuorumError
 from flwr_fsm.flower_internals import workflow_state
 from flwr_fsm.strategies.links import Call, GridLink
+from flwr_fsm.wire import masked
 
 MIN_SITES = 3
 """The sum of fewer ballots would hide next to nothing."""
@@ -26,13 +26,14 @@ _MAX_SHARES = 11
 def secure_mean(
     link: GridLink, call: Call, fewest: int
 ) -> tuple[Floats | None, dict[int, wire.Failure]]:
-    """Return the mean ballot, and why each site that is not in it is not.
+    """Return the mean reply, and why each site that is not in it is not.
 
     There is no mean if too few sites answered: SecAgg+ then stops before it unmasks anything.
     """
-    if len(call.configs) < MIN_SITES:
+    if not MIN_SITES <= len(call.configs) <= masked.MAX_SITES:
         raise QuorumError(
-            f"secure aggregation needs {MIN_SITES} sites in a round, not {len(call.configs)}"
+            f"secure aggregation needs {MIN_SITES} sites in a round, and takes at most "
+            f"{masked.MAX_SITES:,}, not {len(call.configs)}"
         )
     fewest = max(fewest, MIN_SITES)
     failures: dict[int, wire.Failure] = {}
@@ -50,10 +51,10 @@ def _run_workflow(host: Any, num_sites: int, server_round: int) -> None:
     workflow = SecAggPlusWorkflow(
         num_shares=shares / num_sites,
         reconstruction_threshold=max(MIN_SITES, shares // 2 + 1),
-        # With these, ballots of zeros and ones pass through quantisation unchanged.
+        # With these, the replies pass through quantisation unchanged.
         max_weight=1.0,
         clipping_range=1.0,
-        quantization_range=1024,
+        quantization_range=masked.RANGE,
     )
     state = workflow_state(server_round)
     workflow(host, LegacyContext(Context(0, 0, {}, state, {}), strategy=host))
@@ -103,6 +104,5 @@ class _Host:
         # A site that fell silent only at the last stage is in the sum.
         for proxy, _ in results:
             self.failures.pop(self._link.known_as(proxy.node_id), None)
-        mean = wire.unpack(results[0][1].parameters.tensors[0])
-        self.mean = np.rint(mean * len(results)) / len(results)
+        self.mean = wire.unpack(results[0][1].parameters.tensors[0])
         return None, {}

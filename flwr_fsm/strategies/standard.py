@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, ClassVar
 
-from flwr_fsm.constraints import Constraint, FeasibleSets
+from flwr_fsm.constraints import Constraints, FeasibleSets
 from flwr_fsm.errors import check_word
 from flwr_fsm.protocols.base import Protocol
 from flwr_fsm.strategies.base import SelectionStrategy
@@ -23,7 +23,9 @@ class StandardStrategy(SelectionStrategy):
         The size of the catalogue.
     rank : int
         How many items to select.
-    constraint : Constraint, optional
+    catalogue : Catalogue, optional
+        The items, or anything that `load_catalogue` reads. See `Options`.
+    constraint : Constraint or list of them, optional
         What else the selection must obey.
     include, exclude : iterable of int
         Items that must be in the selection, and items that must stay out.
@@ -44,8 +46,9 @@ class StandardStrategy(SelectionStrategy):
         self,
         num_items: int,
         rank: int,
+        catalogue: Any = None,
         *,
-        constraint: Constraint | None = None,
+        constraint: Constraints = None,
         include: Iterable[int] = (),
         exclude: Iterable[int] = (),
         labelled: Iterable[int] = (),
@@ -56,13 +59,16 @@ class StandardStrategy(SelectionStrategy):
         own = _keywords(self.algorithm)
         for name in options:
             check_word(f"option of {type(self).__name__}", name, self.__signature__.parameters)
-        if (source := options.get("catalogue")) is not None:
+        for name, parameter in own.items():
+            if parameter.default is parameter.empty and name not in options:
+                raise TypeError(f"{type(self).__name__} needs `{name}`, which has no default")
+        if catalogue is not None:
             from flwr_fsm.data.catalogue import Catalogue, load_catalogue
 
-            items = source if isinstance(source, Catalogue) else load_catalogue(source)
+            items = catalogue if isinstance(catalogue, Catalogue) else load_catalogue(catalogue)
             options["catalogue"] = items
-            if "similarity" in own and not items.precomputed and options.get("similarity") is None:
-                options["similarity"] = items.kernel.matrix(items.scaled(items.features))
+            if "similarity" in own and "similarity" not in options:
+                options["similarity"] = items.similarity
         protocol = self.algorithm(
             FeasibleSets(num_items, rank, constraint, include, exclude, labelled),
             fraction=fraction_train,
@@ -75,7 +81,9 @@ class StandardStrategy(SelectionStrategy):
         """Spell out `**options`, for `help` and for whoever checks a setting's name."""
         _, *shared, _ = inspect.signature(StandardStrategy.__init__).parameters.values()
         general = inspect.signature(Options).parameters.values()
-        keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in general]
+        keywords = [
+            each.replace(kind=each.KEYWORD_ONLY) for each in general if each.name != "catalogue"
+        ]
         own = _keywords(cls.algorithm).values()
         cls.__signature__ = inspect.Signature([*shared, *own, *keywords])
 

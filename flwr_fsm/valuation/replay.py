@@ -4,12 +4,13 @@ A coalition's selection is what the same protocol gives if only the coalition's 
 are counted, from the first round to the last. No site is asked anything more. The ballots answer
 the questions of the real run, so this measures what a site's ballots did, and only approximates
 what it would have said had the run gone otherwise.
+
+Of FederatedGreedy and Census only the first question counts, which no site has influenced.
 """
 
 import typing
 from collections.abc import Callable, Collection
-from copy import deepcopy
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -18,7 +19,8 @@ from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
 from flwr_fsm.protocols.base import Ballots, Protocol
-from flwr_fsm.protocols.requests import RankRequest, Request
+from flwr_fsm.protocols.requests import RankRequest
+from flwr_fsm.protocols.summing import SummingProtocol
 from flwr_fsm.valuation.result import Valuation
 from flwr_fsm.valuation.shapley.values import shapley_values
 
@@ -26,7 +28,7 @@ _RANDOM_DRAWS = 200
 
 
 class _Strategy(typing.Protocol):
-    """What is needed of FedCG, RobustFSM or ProportionalGreedy."""
+    """What is needed of a selection strategy."""
 
     protocol: Protocol
     listeners: list[Callable[[Ballots, Floats], object]]
@@ -80,7 +82,7 @@ class BallotRecorder:
         draws = (feasible.best(rng.random(feasible.num_items), rng) for _ in range(_RANDOM_DRAWS))
         chance = float(np.mean([objective.value(draw.tolist()) for draw in draws]))
         heard = sorted({voter for ballots, _ in self._rounds for voter in ballots})
-        replay = _Replay(self.strategy.protocol, self._rounds)
+        replay = self._replay()
 
         def utility(players: frozenset[int]) -> float:
             selection = replay.selection([heard[player] for player in players])
@@ -104,19 +106,48 @@ class BallotRecorder:
 
     def recount(self, voters: Collection[int]) -> Items | None:
         """Return the selection of these voters alone, or None if they never named an item."""
-        return _Replay(self.strategy.protocol, self._rounds).selection(voters)
+        return self._replay().selection(voters)
+
+    def _replay(self) -> "_Replay | _Recount":
+        if isinstance(protocol := self.strategy.protocol, SummingProtocol):
+            return _Recount(protocol, self._rounds)
+        return _Replay(protocol, self._rounds)
 
     def _record(self, ballots: Ballots, weights: Floats) -> None:
         if self._run is not self.strategy.run:
             self._run, self._rounds = self.strategy.run, []
+        if isinstance(protocol := self._run.protocol, SummingProtocol):
+            # This round's question is settled already, unless turns remain.
+            later = protocol.state["questions"] > (0 if protocol.state["turn"] else 1)
+            ballots = {} if later else ballots
         self._rounds.append((dict(ballots), np.array(weights, dtype=float)))
+
+
+class _Recount:
+    """Settles the first question of a protocol on sums, from some of its answers."""
+
+    def __init__(self, protocol: SummingProtocol, rounds: list[tuple[Ballots, Floats]]) -> None:
+        self._protocol, self._size = protocol, len(rounds[-1][1]) if rounds else 0
+        self._answers = {
+            v: (sums, weights[v]) for cast, weights in rounds for v, sums in cast.items()
+        }
+
+    def selection(self, voters: Collection[int]) -> Items | None:
+        weights, answers = np.zeros(self._size), {}
+        for voter in self._answers.keys() & set(voters):
+            answers[voter], weights[voter] = self._answers[voter]
+        if not answers:
+            return None
+        protocol = self._protocol.copy()
+        protocol.count(answers, weights)
+        return protocol.proposal
 
 
 class _Replay:
     """Runs a protocol from its start on some of the ballots of a finished run."""
 
     def __init__(self, protocol: Protocol, rounds: list[tuple[Ballots, Floats]]) -> None:
-        self._fresh = partial(_copy, protocol)
+        self._fresh = protocol.copy
         self._rounds = rounds
         self._asked: list[RankRequest | None] = []
         real = self._fresh()
@@ -156,11 +187,7 @@ class _Replay:
         return np.asarray(items[np.sort(np.unique(items, return_index=True)[1])])
 
 
-def _copy(protocol: Protocol) -> Protocol:
-    return deepcopy(protocol, {id(protocol.feasible): protocol.feasible})
-
-
-def _differs(request: Request, asked: RankRequest) -> TypeGuard[RankRequest]:
+def _differs(request: object, asked: RankRequest) -> TypeGuard[RankRequest]:
     return isinstance(request, RankRequest) and not (
         request.max_length == asked.max_length
         and np.array_equal(request.candidates, asked.candidates)

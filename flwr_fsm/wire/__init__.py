@@ -5,6 +5,7 @@ the question and are the same for every site; its config holds the format's vers
 seed and the catalogue's fingerprint. A reply holds arrays alone.
 """
 
+from flwr_fsm.errors import WireError
 from flwr_fsm.wire.fields import MAX_BYTES
 from flwr_fsm.wire.records import (
     CONFIG,
@@ -24,9 +25,10 @@ from flwr_fsm.wire.replies import (
     Introduction,
     decode_ballot,
     decode_introduction,
+    decode_reply,
     encode_ballot,
-    encode_dense_ballot,
     encode_introduction,
+    encode_sums,
     printable,
 )
 from flwr_fsm.wire.requests import (
@@ -37,7 +39,7 @@ from flwr_fsm.wire.requests import (
     decode_roll_call,
     encode_question,
 )
-from flwr_fsm.wire.tensors import Tensors, WireError, decode_array, pack, unpack
+from flwr_fsm.wire.tensors import Tensors, decode_array, pack, unpack
 
 __all__ = [
     "CONFIG",
@@ -57,11 +59,12 @@ __all__ = [
     "decode_ballot",
     "decode_introduction",
     "decode_question",
+    "decode_reply",
     "decode_roll_call",
     "encode_ballot",
-    "encode_dense_ballot",
     "encode_introduction",
     "encode_question",
+    "encode_sums",
     "fit_result",
     "is_selection_request",
     "pack",

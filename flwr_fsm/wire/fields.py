@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flwr_fsm.arrays import Floats, Items, Mask
-from flwr_fsm.wire.tensors import Tensors, WireError, pack, unpack
+from flwr_fsm.errors import WireError
+from flwr_fsm.wire.tensors import Tensors, pack, unpack
 
 MAX_ARRAYS = 32
 MAX_BYTES = 1 << 30

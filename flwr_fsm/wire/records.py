@@ -14,10 +14,11 @@ from flwr.app import (
 )
 from flwr.common import Code, FitRes
 
+from flwr_fsm.errors import WireError
 from flwr_fsm.flower_internals import FIT_ARRAYS, FIT_CONFIG, FIT_REPLY
 from flwr_fsm.wire.replies import Answer, Failure, printable
 from flwr_fsm.wire.requests import MARK
-from flwr_fsm.wire.tensors import Tensors, WireError
+from flwr_fsm.wire.tensors import Tensors
 
 TENSOR_TYPE = "numpy.ndarray"
 CONFIG = FIT_CONFIG

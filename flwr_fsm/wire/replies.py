@@ -1,4 +1,4 @@
-"""What a site sends back: an introduction at the roll call, and then ballots."""
+"""What a site sends back: an introduction at the roll call, and then ballots or sums."""
 
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -6,13 +6,17 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flwr_fsm.arrays import Items
-from flwr_fsm.protocols.requests import Request
+from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.errors import WireError
+from flwr_fsm.protocols.requests import CensusRequest, Request, SumRequest, Sums
 from flwr_fsm.wire.fields import encode_text
-from flwr_fsm.wire.tensors import Tensors, WireError, pack, unpack
+from flwr_fsm.wire.tensors import Tensors, pack, unpack
 
 MAX_TEXT = 200
 """The most characters in a name or a fingerprint."""
+
+MAX_SUM = 1e100
+"""Leaves room to weigh and add any number of sites' sums."""
 
 NO_CATALOGUE = "the site holds no copy of the run's catalogue"
 
@@ -67,11 +71,6 @@ def encode_ballot(ballot: ArrayLike, server_round: int) -> list[NDArray[Any]]:
     return [items if items.size else np.empty(0, np.int64), np.array([server_round], np.int64)]
 
 
-def encode_dense_ballot(ballot: Items, num_items: int) -> list[NDArray[Any]]:
-    """Return a ballot as zeros and ones, which secure aggregation can add up."""
-    return [np.isin(np.arange(num_items), ballot).astype(np.float64)]
-
-
 def decode_ballot(tensors: Tensors | list[bytes], request: Request, server_round: int) -> Items:
     """Read an untrusted answer to `request`, which was sent in `server_round`."""
     if len(tensors) != 2:
@@ -87,6 +86,45 @@ def decode_ballot(tensors: Tensors | list[bytes], request: Request, server_round
     if not request.accepts(ballot):
         raise WireError("the ballot repeats an item, or names one that the request does not allow")
     return ballot
+
+
+def encode_sums(sums: Floats, server_round: int) -> list[NDArray[Any]]:
+    """Return a vector's entries, their places if most are 0, and the round that it answers."""
+    values, places = Sums.of(np.asarray(sums, np.float64))
+    sparse = [] if isinstance(places, slice) else [places.astype(np.int32)]
+    return [values, *sparse, np.array([server_round], np.int64)]
+
+
+def decode_sums(tensors: Tensors | list[bytes], request: SumRequest, server_round: int) -> Sums:
+    """Read an untrusted answer to `request`, which was sent in `server_round`."""
+    if len(tensors) not in (2, 3) or tensors[-1] != _stamp(server_round):
+        raise WireError("the reply is not a vector of sums that quotes this round")
+    values, *sparse = map(unpack, tensors[:-1])
+    if values.dtype != np.float64 or values.ndim != 1:
+        raise WireError("the sums are not a list of real numbers")
+    noised = isinstance(request, CensusRequest) and request.epsilon is not None
+    least = -MAX_SUM if noised else 0
+    if not least <= values.min(initial=0) <= values.max(initial=0) <= MAX_SUM:
+        raise WireError("a sum is negative, NaN or too large")
+    if not sparse:
+        if len(values) != request.length:
+            raise WireError(f"the reply has {len(values)} sums in place of {request.length}")
+        return Sums(values)
+    (places,) = sparse
+    if places.dtype != np.int32 or places.shape != values.shape:
+        raise WireError("the sums do not have one place each")
+    if (np.diff(places.astype(np.int64), prepend=-1, append=request.length) <= 0).any():
+        raise WireError("the sums' places repeat, or are out of order or range")
+    return Sums(values, places.astype(np.int64))
+
+
+def decode_reply(
+    tensors: Tensors | list[bytes], request: Request | SumRequest, server_round: int
+) -> Items | Sums:
+    """Read an untrusted answer to any request."""
+    if isinstance(request, SumRequest):
+        return decode_sums(tensors, request, server_round)
+    return decode_ballot(tensors, request, server_round)
 
 
 @lru_cache(maxsize=1)

@@ -1,6 +1,6 @@
 """What the server sends: a question for all sites, and a config for each."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -10,15 +10,24 @@ from flwr.common import Scalar
 from numpy.typing import NDArray
 
 from flwr_fsm.constraints import Budget, FeasibleSets, Quotas
-from flwr_fsm.errors import InputError
-from flwr_fsm.protocols.requests import GradientRequest, RankRequest, Request, VoteRequest
+from flwr_fsm.errors import InputError, WireError
+from flwr_fsm.protocols.requests import (
+    CensusRequest,
+    GradientRequest,
+    MarginsRequest,
+    RankRequest,
+    Request,
+    SumRequest,
+    VoteRequest,
+)
 from flwr_fsm.wire.fields import Fields, encode_fields, encode_mask, frozen
-from flwr_fsm.wire.tensors import Tensors, WireError
+from flwr_fsm.wire.tensors import Tensors
 
 MARK = "flwr-fsm"
 """The config key that marks a message as ours. Its value is the format's version."""
 
 VERSION = 1
+MAX_SHORTLIST = 4096
 MAX_OPTIONS = 8
 """The most tracks, or selections to vote on, in one request."""
 
@@ -56,9 +65,9 @@ class Question(NamedTuple):
     """A request, and the round that its answer must quote."""
 
     server_round: int
-    request: Request | RollCall
+    request: Request | SumRequest | RollCall
     dense: bool = False
-    """Whether ballots are added up under secure aggregation, as zeros and ones."""
+    """Whether the replies are added up under secure aggregation."""
 
 
 _Fields: TypeAlias = dict[str, Any]
@@ -84,6 +93,12 @@ def encode_question(question: Question, num_items: int) -> Tensors:
             "values": request.tracks.ravel()[support],
             **_feasible_fields(request.feasible),
         }
+    elif isinstance(request, CensusRequest):
+        fields |= {"kind": "census", "per_record": request.per_record, "epsilon": request.epsilon}
+        fields |= {"required": request.required}
+    elif isinstance(request, MarginsRequest):
+        fields |= {"kind": "margins", "per_record": request.per_record}
+        fields |= {"selection": request.selection, "shortlist": request.shortlist}
     else:
         fields |= {
             "kind": "rank",
@@ -159,7 +174,31 @@ def _decode_gradient(fields: Fields, step: int, num_items: int) -> Request:
     )
 
 
-_DECODERS = {"rank": _decode_rank, "vote": _decode_vote, "gradient": _decode_gradient}
+def _decode_census(fields: Fields, step: int, num_items: int) -> SumRequest:
+    epsilon = fields.scalar("epsilon", float) if "epsilon" in fields else None
+    if epsilon is not None and not 0 < epsilon < np.inf:
+        raise WireError("the request's epsilon is not a finite number above 0")
+    per_record, required = (fields.scalar(name, bool) for name in ("per_record", "required"))
+    if per_record and epsilon:
+        raise WireError("a noised census cannot be divided by the site's size, which is private")
+    return CensusRequest(step, num_items, per_record, epsilon, required)
+
+
+def _decode_margins(fields: Fields, step: int, num_items: int) -> SumRequest:
+    selection, shortlist = (fields.indices(name, num_items) for name in ("selection", "shortlist"))
+    inside = np.isin(shortlist, selection)
+    if len(shortlist) > MAX_SHORTLIST or not inside[: inside.sum()].all():
+        raise WireError("the request's shortlist is too long, or out of order")
+    return MarginsRequest(step, num_items, selection, shortlist, fields.scalar("per_record", bool))
+
+
+_DECODERS: dict[str, Callable[[Fields, int, int], Request | SumRequest]] = {
+    "rank": _decode_rank,
+    "vote": _decode_vote,
+    "gradient": _decode_gradient,
+    "census": _decode_census,
+    "margins": _decode_margins,
+}
 
 
 def _num_options(fields: Fields, name: str) -> int:
@@ -172,28 +211,28 @@ def _feasible_fields(feasible: FeasibleSets) -> _Fields:
     fields: _Fields = {"rank": feasible.rank}
     for name, items in (("include", feasible.include), ("exclude", feasible.exclude)):
         fields[name] = items.astype(np.int32) if len(items) else None
-    constraint = feasible.constraint
-    if type(constraint) is Quotas:
-        groups = constraint.groups.astype(np.min_scalar_type(len(constraint.limits)))
-        fields |= {"groups": groups, "limits": constraint.limits}
-    elif type(constraint) is Budget:
-        fields |= {"costs": constraint.costs, "total": constraint.total}
-    elif constraint is not None:
-        raise InputError(
-            f"a {type(constraint).__name__} cannot be sent to the sites: "
-            "use Quotas or Budget, or ProportionalGreedy"
-        )
+    for constraint in feasible.parts:
+        if type(constraint) is Quotas and "groups" not in fields:
+            groups = constraint.groups.astype(np.min_scalar_type(len(constraint.limits)))
+            fields |= {"groups": groups, "limits": constraint.limits}
+        elif type(constraint) is Budget and "costs" not in fields:
+            fields |= {"costs": constraint.costs, "total": constraint.total}
+        else:
+            raise InputError(
+                f"this {type(constraint).__name__} cannot be sent to the sites: use one Quotas "
+                "and one Budget at most, or FederatedGreedy"
+            )
     return fields
 
 
 def _decode_feasible(fields: Fields, num_items: int) -> FeasibleSets:
-    constraint: Quotas | Budget | None = None
+    constraint: list[Quotas | Budget] = []
     if "groups" in fields:
         groups = fields.indices("groups", num_items, distinct=False)
         limits = fields.indices("limits", num_items + 1, distinct=False)
-        constraint = _quotas(groups.tobytes(), limits.tobytes())
-    elif "costs" in fields:
-        constraint = Budget(fields.amounts("costs", num_items), fields.scalar("total", float))
+        constraint.append(_quotas(groups.tobytes(), limits.tobytes()))
+    if "costs" in fields:
+        constraint.append(Budget(fields.amounts("costs", num_items), fields.scalar("total", float)))
     include, exclude = (
         fields.indices(name, num_items) if name in fields else () for name in ("include", "exclude")
     )

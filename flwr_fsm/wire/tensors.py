@@ -14,7 +14,7 @@ import numpy as np
 from flwr.app import Array
 from numpy.typing import NDArray
 
-from flwr_fsm.errors import InputError
+from flwr_fsm.errors import WireError
 
 Tensors: TypeAlias = tuple[bytes, ...]
 """The arrays of one message, packed."""
@@ -26,10 +26,6 @@ _HEADER = re.compile(
     rb"'shape': \(((?:\d{1,9}, ?){0,7}\d{0,9})\), \} *\n",
     re.DOTALL,
 )
-
-
-class WireError(InputError):
-    """A message does not follow the format."""
 
 
 def pack(array: NDArray[Any]) -> bytes:

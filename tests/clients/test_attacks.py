@@ -14,7 +14,7 @@ from flwr_fsm.protocols.requests import GradientRequest, RankRequest, VoteReques
 from tests.federation import FAMILIES, NUM_ITEMS, make_clients, make_objectives, make_strategy
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "federated-greedy", "census"])
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_sends_valid_ballots_to_every_strategy(attack, family):
     strategy = make_strategy(family, constraint=Quotas(np.arange(NUM_ITEMS) % 2, 2), exclude=[3])
@@ -73,7 +73,7 @@ def test_a_misspelt_option_is_refused():
         ballots("mimic", filler="onw")
 
 
-KNOWN_WEAKNESS = pytest.mark.xfail(strict=True, reason="it scores 0.56 here")
+KNOWN_WEAKNESS = pytest.mark.xfail(strict=True, reason="it scores 0.68 here")
 
 
 @pytest.mark.parametrize(
@@ -90,9 +90,7 @@ def test_proportional_greedy_withstands_a_third_of_liars_on_digits(attack, digit
     coalition = Coalition(objectives[20:], num_clients=30, protocol=strategy.protocol)
     clients = [*map(HonestClient, objectives[:20]), *ATTACKS[attack](coalition)]
     selection = simulate(strategy, clients).selection
-    # These two vote as honest minorities would, and are given their seats: at most three.
-    least = scale(greedy_utility(objectives[:20], 7)) if attack in ("include", "blocs") else 0.75
-    assert scale(np.mean([objective.value(selection) for objective in objectives[:20]])) > least
+    assert scale(np.mean([objective.value(selection) for objective in objectives[:20]])) > 0.75
 
 
 @pytest.fixture(scope="module")

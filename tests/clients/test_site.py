@@ -231,7 +231,7 @@ def test_a_catalogue_too_large_to_send_is_refused_by_the_server(sites, monkeypat
     ("message", "options"),
     [
         ("num_items is 9", {"num_items": 9}),
-        ("must be a Catalogue", {"catalogue": "catalogue.csv"}),
+        ("no such file", {"catalogue": "catalogue.csv"}),
         ("not both", {"fingerprint": "a"}),
         ("is a folder", {"output": "."}),
         ("cannot be written", {"output": f"{__file__}/result.json"}),

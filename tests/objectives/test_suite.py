@@ -190,3 +190,21 @@ def test_bad_arguments_are_refused(make):
     for x in (np.zeros(8), np.full(9, np.nan), np.full(9, 1.5), np.full(9, -0.5)):
         with pytest.raises(InputError, match="x must"):
             objective.gradient(x)
+
+
+def test_margins_are_the_first_and_second_differences(make):
+    objective, f = make(12)
+    chosen, listed = {7, 2, 9, 4}, [9, 2, 4, 11, 0, 5, 3]
+    margins = objective.margins(np.array([7, 2, 9, 4]), np.array(listed))
+
+    def change(item, base):
+        return abs(f(base ^ {item}) - f(base))
+
+    assert margins.value == pytest.approx(f(chosen))
+    others = [item for item in range(12) if item != 7]
+    assert margins.changes[others] == pytest.approx([change(e, chosen) for e in others], abs=1e-4)
+    for (a, b), found in zip(itertools.combinations(listed, 2), margins.overlaps, strict=True):
+        if {a, b} <= chosen and not isinstance(objective, FacilityLocation):
+            continue
+        exact = abs(change(b, chosen ^ {a}) - change(b, chosen))
+        assert found == pytest.approx(exact, abs=1e-4)

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from flwr_fsm import Matroid, select
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import SetFunction
-from flwr_fsm.selection.goal import CENTRALIZED
+from flwr_fsm.selection.rehearsal import CENTRALIZED
 from flwr_fsm.strategies import STRATEGIES
 
 RNG = np.random.default_rng(0)

@@ -32,7 +32,9 @@ def alike(similarity, count=3):
 
 def test_finds_the_optimum_of_a_modular_objective(name):
     worth = np.random.default_rng(0).permutation(NUM_ITEMS) + 1.0
-    result = simulate(make_strategy(name), alike(np.diag(worth)))
+    result = simulate(
+        make_strategy(name), [HonestClient(FacilityLocation(np.eye(NUM_ITEMS), worth))] * 3
+    )
     assert set(result.selection) == set(np.argsort(-worth)[:RANK])
 
 
@@ -102,8 +104,8 @@ def test_runs_under_flowers_own_loop_and_has_no_selection_until_done(name):
     strategy, grid = make_strategy(name), Federation(make_clients())
     with pytest.raises(QuorumError, match="has not run"):
         _ = strategy.selection
-    Strategy.start(strategy, grid, ArrayRecord(), num_rounds=2)
-    with pytest.raises(QuorumError, match="unfinished"):
+    Strategy.start(strategy, grid, ArrayRecord(), num_rounds=min(2, strategy.max_rounds - 1))
+    with pytest.raises(QuorumError, match=r"unfinished|has not run"):
         _ = strategy.selection
     Strategy.start(strategy, grid, ArrayRecord(), num_rounds=strategy.max_rounds)
     assert strategy.selection == simulate(make_strategy(name), make_clients()).selection

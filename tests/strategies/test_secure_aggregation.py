@@ -82,7 +82,7 @@ def test_every_stage_has_a_timeout():
     assert timeouts == [600] * 9
 
 
-@pytest.mark.parametrize("name", sorted(STRATEGIES.keys() - {"fedcg"}))
+@pytest.mark.parametrize("name", sorted(STRATEGIES.keys() - {"fedcg", "federated-greedy"}))
 def test_a_strategy_that_needs_single_ballots_refuses(name):
     with pytest.raises(InputError, match="compares single ballots"):
         make_strategy(name, secure_aggregation=True)

@@ -1,7 +1,18 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from flwr_fsm import FacilityLocation, FedCG, HonestClient, ProportionalGreedy, RobustFSM, simulate
+from flwr_fsm import (
+    Census,
+    FacilityLocation,
+    FedCG,
+    FederatedGreedy,
+    HonestClient,
+    ProportionalGreedy,
+    RobustFSM,
+    simulate,
+)
 from flwr_fsm.errors import InputError
 from flwr_fsm.valuation import BallotRecorder
 
@@ -70,3 +81,17 @@ def test_an_outvoted_site_alone_gets_its_own_choice(name):
     simulate(strategy, sites())
     assert sorted(recorder.recount([3])) == [20, 21, 22]
     assert sorted(recorder.recount([0])) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("fraction", [1, 0.5])
+@pytest.mark.parametrize("name", ["census", "guided", "blind"])
+def test_sites_on_sums_are_worth_the_items_that_only_they_ask_for(name, fraction):
+    options = {"similarity": None if name == "blind" else np.eye(6), "fraction_train": fraction}
+    build = partial(Census, tolerate=0) if name == "census" else FederatedGreedy
+    recorder = BallotRecorder(strategy := build(6, 2, **options))
+    rows = [np.eye(6)[[0, 0]], np.eye(6)[[1, 1]], np.eye(6)[[5]]]
+    chosen = simulate(strategy, [HonestClient(FacilityLocation(each)) for each in rows]).selection
+    values = recorder.value(FacilityLocation(np.eye(6)[:2])).values
+    assert sorted(recorder.recount(range(3))) == sorted(chosen) == [0, 1]
+    assert values.sum() == pytest.approx(2 - 2 / 3, abs=0.15)
+    assert values[2] < min(values[:2])

@@ -44,7 +44,7 @@ def encode(request, num_items=NUM_ITEMS):
 
 
 def plain(value):
-    if isinstance(value, np.ndarray | tuple):
+    if isinstance(value, np.ndarray | tuple | list):
         return [plain(part) for part in value]
     if hasattr(value, "__dict__"):
         return {name: plain(part) for name, part in vars(value).items() if name != "leaders"}

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from flwr_fsm.clients.attacks import combined, poison
+from flwr_fsm.clients.attacks import combined, poison, search
 from flwr_fsm.clients.attacks.coalition import Attack, Attacker, Coalition
 from flwr_fsm.clients.attacks.include import IncludeAttacker, Plan
 from flwr_fsm.clients.attacks.poison import PoisonAttacker
@@ -38,6 +38,7 @@ ATTACKS: dict[str, Attack] = {
 _SINGLE = tuple(ATTACKS.values())
 ATTACKS["mixed"] = partial(combined.mixed, repertoire=_SINGLE)
 ATTACKS["adaptive"] = partial(combined.adaptive, repertoire=_SINGLE)
+ATTACKS["search"] = search.search  # Built against Census. It alone knows the honest data.
 
 __all__ = [
     "ATTACKS",

@@ -8,22 +8,26 @@ from typing import TypeAlias
 
 import numpy as np
 from flwr.client import NumPyClient
+from numpy.typing import ArrayLike
+from scipy.sparse import eye_array
 
 from flwr_fsm.arrays import Floats, Items
+from flwr_fsm.checks import as_amounts
 from flwr_fsm.clients.base import SelectionClient
 from flwr_fsm.clients.honest import merits
 from flwr_fsm.constraints import top
 from flwr_fsm.errors import InputError
-from flwr_fsm.objectives import Objective, WeightedSum
+from flwr_fsm.objectives import FacilityLocation, Objective, WeightedSum
+from flwr_fsm.protocols.answers import honest_sums
 from flwr_fsm.protocols.base import Protocol
-from flwr_fsm.protocols.requests import ItemRequest, RankRequest, Request, VoteRequest
+from flwr_fsm.protocols.requests import ItemRequest, RankRequest, Request, SumRequest, VoteRequest
 
 Attack: TypeAlias = Callable[..., list[NumPyClient]]
 """From a `Coalition`, and any keyword options, one client for each of its members."""
 
 
 class Coalition:
-    """Attackers who know the protocol and pool their own data. They see no honest data or ballot.
+    """Attackers who know the protocol and pool their own data.
 
     Parameters
     ----------
@@ -35,6 +39,9 @@ class Coalition:
         The algorithm under attack, not yet started: `strategy.protocol`.
     seed
         Fixes the choices that the members make together.
+    honest, weights
+        The other clients' objectives, and the operator's weights with the attackers' last. Only
+        the `search` attack looks at them.
     """
 
     def __init__(
@@ -44,6 +51,8 @@ class Coalition:
         num_clients: int,
         protocol: Protocol,
         seed: int = 0,
+        honest: Iterable[Objective] = (),
+        weights: ArrayLike | None = None,
     ) -> None:
         self.objectives = list(objectives)
         if len(self.objectives) > num_clients:
@@ -52,6 +61,8 @@ class Coalition:
         self.protocol = protocol
         self.feasible = protocol.feasible
         self.seed = seed
+        self.honest = list(honest)
+        self.weights = as_amounts(weights, "weights", num_clients, default=1)
         self._last: tuple[ItemRequest, Floats] | None = None
 
     def __len__(self) -> int:
@@ -100,7 +111,7 @@ class Attacker(SelectionClient):
     """A member of a coalition. A subclass defines `scores`, and then works on every strategy.
 
     Its ballots are always valid. In a vote between selections it backs the one that is worst on
-    the coalition's pooled data.
+    the coalition's pooled data. Asked for sums, it answers for the records that it `pretends` to.
     """
 
     def __init__(self, coalition: Coalition, member: int) -> None:
@@ -123,3 +134,21 @@ class Attacker(SelectionClient):
             values = [self.coalition.pooled.value(option) for option in request.options]
             return top(-np.array(values), 1, self.coalition.rng(request.step))
         return request.ballot(self.scores(request, rng), rng)
+
+    def pretends(self, rng: np.random.Generator) -> Objective:
+        """Return records that each care for one item of this attacker's opening ballot.
+
+        Together they weigh as much as the coalition's average site.
+        """
+        feasible = self.coalition.feasible
+        opening = RankRequest(
+            0, feasible.include, feasible.addable([]), feasible.rank, feasible.rank
+        )
+        named = opening.ballot(self.scores(opening, rng), rng)
+        size = np.mean([objective.size for objective in self.coalition.objectives])
+        rows = eye_array(self.num_items, format="csr")[named]
+        return FacilityLocation(rows, np.full(len(named), size / max(len(named), 1)))
+
+    def sums(self, request: SumRequest, rng: np.random.Generator) -> Floats:
+        objective = self.pretends(self.coalition.rng(3, self.member))
+        return honest_sums(objective, request, objective.size)

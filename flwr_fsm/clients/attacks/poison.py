@@ -8,6 +8,7 @@ from flwr_fsm.clients.attacks.coalition import Attacker, Coalition
 from flwr_fsm.clients.honest import merits
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import FacilityLocation, Objective
+from flwr_fsm.objectives.base import Margins
 from flwr_fsm.protocols.requests import ItemRequest
 
 
@@ -20,6 +21,9 @@ class PoisonAttacker(Attacker):
 
     def scores(self, request: ItemRequest, rng: np.random.Generator) -> Floats:
         return merits(self.objective, request, rng)
+
+    def pretends(self, rng: np.random.Generator) -> Objective:
+        return self.objective
 
 
 def outliers(coalition: Coalition) -> list[NumPyClient]:
@@ -71,6 +75,18 @@ class _Renamed(Objective):
 
     def gains(self, selection: ItemsLike) -> Floats:
         return self._objective.gains(self._alias[list(selection)].tolist())[self._alias]
+
+    @property
+    def size(self) -> float:
+        return self._objective.size
+
+    def nearest(self) -> tuple[Items, Floats] | None:
+        found = self._objective.nearest()
+        return found and (self._inverse[found[0]], found[1])
+
+    def margins(self, selection: Items, shortlist: Items) -> Margins:
+        margins = self._objective.margins(self._alias[selection], self._alias[shortlist])
+        return margins._replace(changes=margins.changes[self._alias])
 
     def gradient(self, x: Floats, rng: np.random.Generator | None = None) -> Floats:
         return self._objective.gradient(x[self._inverse], rng)[self._alias]

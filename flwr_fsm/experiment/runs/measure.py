@@ -13,8 +13,8 @@ from flwr.client import NumPyClient
 from flwr.common import NDArrays, Scalar
 
 from flwr_fsm import wire
-from flwr_fsm.clients import HonestClient
 from flwr_fsm.clients.attacks import Attack, Coalition
+from flwr_fsm.clients.rehearsal import RehearsingClient
 from flwr_fsm.errors import InputError
 from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.engines import simulate
@@ -22,7 +22,7 @@ from flwr_fsm.experiment.runs.cell import Cell
 from flwr_fsm.experiment.runs.problem import Problem
 from flwr_fsm.experiment.runs.quality import Scale, utilities
 from flwr_fsm.objectives import FacilityLocation
-from flwr_fsm.protocols.requests import RankRequest, VoteRequest
+from flwr_fsm.protocols.requests import GradientRequest, VoteRequest
 from flwr_fsm.protocols.robustfsm import CoresetGreedy
 from flwr_fsm.strategies import SelectionStrategy, Site
 from flwr_fsm.strategies.result import problems
@@ -93,7 +93,7 @@ def make_strategy(cell: Cell, among_items: object, sizes: Sequence[int]) -> Sele
             f"{cell.strategy.name} must return a SelectionStrategy, not {type(strategy).__name__}"
         )
     if cell.weights == "sizes" and not strategy.protocol.weighs_records:
-        strategy.options = replace(strategy.options, weights=sizes)
+        strategy.options = replace(strategy.options, weights=list(sizes))
     return strategy
 
 
@@ -154,7 +154,7 @@ def _undecided(strategy: SelectionStrategy) -> list[list[int]]:
     if not isinstance(protocol, CoresetGreedy) or protocol.done or len(protocol.tracks) == 1:
         return []
     request = protocol.request()
-    assert not isinstance(request, RankRequest)
+    assert isinstance(request, VoteRequest | GradientRequest)
     options = request.options if isinstance(request, VoteRequest) else request.leaders
     return [option.tolist() for option in options]
 
@@ -163,13 +163,15 @@ def make_clients(
     cell: Cell, objectives: list[FacilityLocation], strategy: SelectionStrategy
 ) -> list[NumPyClient]:
     """Return a client for each objective: the honest ones, and then the attackers."""
-    clients: list[NumPyClient] = [HonestClient(each) for each in objectives[: cell.honest]]
+    clients: list[NumPyClient] = [RehearsingClient(each) for each in objectives[: cell.honest]]
     if cell.attackers:
         coalition = Coalition(
             objectives[cell.honest :],
             num_clients=cell.clients,
             protocol=strategy.protocol,
             seed=cell.seed,
+            honest=objectives[: cell.honest],
+            weights=weights if isinstance(weights := strategy.options.weights, list) else None,
         )
         try:
             attackers = list(_members(cell.attack)(coalition, **cell.attack.options))

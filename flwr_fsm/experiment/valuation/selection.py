@@ -59,7 +59,12 @@ class SelectionSetup(Setup):
             FacilityLocation(dataset.similarity(np.setdiff1d(rows, held), split.catalogue))
             for rows in split.records
         ]
-        options = applicable(STRATEGIES[self.strategy], rounds=self.rounds)
+        options = applicable(
+            STRATEGIES[self.strategy],
+            rounds=self.rounds,
+            tolerate=min(self.attackers / self.clients, 0.49),
+            similarity=dataset.similarity(split.catalogue, split.catalogue),
+        )
         strategy = STRATEGIES[self.strategy](
             num_items=len(split.catalogue), rank=self.rank, seed=seed, **options
         )
