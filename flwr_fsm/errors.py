@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Collection
 
+REFUSED = "the site refuses: "
+"""How the text of a `RefusalError` starts. Only the text reaches the server."""
+
 
 class FsmError(Exception):
     """Base of every error below."""
@@ -14,6 +17,13 @@ class InputError(FsmError, ValueError):
 
 class WireError(InputError):
     """A message does not follow the format."""
+
+
+class RefusalError(WireError):
+    """A site's policy rules the request out. The message names the setting that would allow it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(REFUSED + reason.removeprefix(REFUSED))
 
 
 class QuorumError(FsmError, RuntimeError):

@@ -5,7 +5,7 @@ the question and are the same for every site; its config holds the format's vers
 seed and the catalogue's fingerprint. A reply holds arrays alone.
 """
 
-from flwr_fsm.errors import WireError
+from flwr_fsm.errors import REFUSED, WireError
 from flwr_fsm.wire.fields import MAX_BYTES
 from flwr_fsm.wire.records import (
     CONFIG,
@@ -45,6 +45,7 @@ __all__ = [
     "CONFIG",
     "MAX_BYTES",
     "NO_CATALOGUE",
+    "REFUSED",
     "TENSOR_TYPE",
     "Answer",
     "Failure",
