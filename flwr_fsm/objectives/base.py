@@ -116,6 +116,12 @@ class Objective(ABC):
             return self._lazy_gains(selection, items)
         return np.asarray(self.gains(selection.tolist()), dtype=np.float64)[items]
 
+    def _greedy_steps(
+        self, chosen: list[int], allowed: Mask, count: int, priority: Items
+    ) -> Items | None:
+        """Return the `count` items that greedy would add, if there is a faster way to find them."""
+        return None
+
     def _running_values(self, chosen: list[int]) -> Floats:
         """Return the value of each prefix of `chosen`, from the empty one to the whole."""
         return np.array([self.value(chosen[:size]) for size in range(len(chosen) + 1)], np.float64)

@@ -17,6 +17,8 @@ from flwr_fsm.objectives.kernels.lanes import LANES
 from flwr_fsm.objectives.matrix import MAX_ENTRY, MAX_HELD_ENTRIES, Columns, Rows, as_matrix
 
 _REMEMBERED_VALUES = 64
+_ONE_THREAD = 2**23
+"""Up to so many entries, a whole greedy run in compiled code beats threads within each step."""
 
 
 class _Position(NamedTuple):
@@ -187,12 +189,31 @@ class FacilityLocation(Objective):
         edges = owners.searchsorted(np.arange(NUM_SAMPLES + 1))
         return self._unit / NUM_SAMPLES * self._matrix.total(add, self._matrix.records)
 
+    def _greedy_steps(
+        self, chosen: list[int], allowed: Mask, count: int, priority: Items
+    ) -> Items | None:
+        matrix = self._matrix
+        if self.num_records * matrix.row_length > _ONE_THREAD or not matrix.stored:
+            return None
+        gains = np.where(allowed, self.gains(chosen) / self._unit, -2 * self._bound - 1)
+        best, steps = self._best(frozenset(chosen)).copy(), np.empty(count, np.int64)
+        scratch = np.empty((1, len(best)), np.float32), np.empty((2, len(best) + 1), np.int64)
+        fixed = self._weights, self._bound, priority
+        kernels.take_best(*matrix.block(matrix.records), *fixed, best, gains, steps, *scratch)
+        return steps
+
     def _running_values(self, chosen: list[int]) -> Floats:
-        best, values = self.baseline, [0.0]
-        for item in chosen:
-            best = self._raise(best, frozenset([item]), self._matrix.records)
-            values.append(self._value_at(best))
-        return np.array(values)
+        rising, places = np.unique(np.array(chosen, np.int64), return_inverse=True)
+
+        def work(records: Items) -> Floats:
+            floor = self.baseline[records]
+            best = np.maximum.accumulate(
+                np.maximum(self._matrix.columns(records, rising)[places], floor)
+            )
+            return np.asarray(np.subtract(best, floor, dtype=np.float64) @ self._weights[records])
+
+        parts = self._matrix.map(work, self._matrix.records, self._matrix.column_cost(rising))
+        return np.append(0.0, self._unit * sum(parts, np.zeros(len(chosen))))
 
     def _value_at(self, best: Array) -> float:
         added = np.subtract(best, self.baseline, dtype=np.float64)

@@ -75,6 +75,8 @@ class Matrix(ABC):
     """
 
     peak = 1.0
+    stored = False
+    """Whether a block costs nothing to get."""
 
     def __init__(self, num_records: int, num_items: int, row_length: int) -> None:
         self.num_records, self.num_items = num_records, num_items
@@ -159,6 +161,8 @@ class Columns(Matrix):
 class Stored(Matrix):
     """A float32 array in C order, in memory or mapped, or a CSR array."""
 
+    stored = True
+
     def __init__(self, array: Any) -> None:
         self._array = array
         self._dense = isinstance(array, np.ndarray)
@@ -220,7 +224,8 @@ class Rows(Matrix):
 
     def __init__(self, matrix: Matrix, rows: Items) -> None:
         super().__init__(len(rows), matrix.num_items, matrix.row_length)
-        self._matrix, self._rows, self.peak = matrix, rows, matrix.peak
+        self._matrix, self._rows = matrix, rows
+        self.peak, self.stored = matrix.peak, matrix.stored
 
     def whole(self) -> Any:
         return self._matrix.whole()[self._rows]

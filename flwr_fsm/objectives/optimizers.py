@@ -56,6 +56,11 @@ def greedy(
     return search.describe(search.greedy())
 
 
+def greedy_selection(objective: Objective, feasible: FeasibleSets, seed: int) -> Items:
+    """Return the selection of `greedy` alone, which spares the work of its gains."""
+    return np.array(_Search(objective, feasible, seed, lazy=True).greedy(), np.int64)
+
+
 def local_search(
     objective: Objective,
     rank: int,
@@ -103,6 +108,12 @@ class _Search:
         self.priority = self.rng.permutation(feasible.num_items)
 
     def greedy(self) -> list[int]:
+        feasible, chosen = self.feasible, self.include
+        if feasible.constraint is None:
+            left, count = feasible.addable(chosen), feasible.rank - len(chosen)
+            steps = self.objective._greedy_steps(chosen, left, count, self.priority)
+            if steps is not None:
+                return [*chosen, *steps.tolist()]
         if self.feasible.costs is None:
             return self.fill(self.include)
         rules: list[_Pricing] = [self.feasible.prices, lambda _: self.feasible.costs, _free]

@@ -7,7 +7,7 @@ import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.constraints import FeasibleSets
-from flwr_fsm.objectives import greedy
+from flwr_fsm.objectives.optimizers import greedy_selection
 from flwr_fsm.protocols.geometry import Geometry
 from flwr_fsm.protocols.requests import SumRequest
 from flwr_fsm.protocols.summing import SummingProtocol
@@ -27,10 +27,8 @@ class Unasked(SummingProtocol):
 
     @cached_property
     def selection(self) -> Items:
-        limits = self.feasible
-        objective = self._stand_ins(self._geometry, np.ones(limits.num_items))
-        given = limits.rank, limits.constraint, limits.include, limits.exclude, self.seed
-        return greedy(objective, *given).selection
+        objective = self._stand_ins(self._geometry, np.ones(self.feasible.num_items))
+        return greedy_selection(objective, self.feasible, self.seed)
 
     def request(self) -> SumRequest:
         raise RuntimeError("the catalogue alone needs no round")

@@ -7,8 +7,9 @@ import numpy as np
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.constraints import FeasibleSets, top
-from flwr_fsm.objectives import Objective, greedy
+from flwr_fsm.objectives import Objective
 from flwr_fsm.objectives.base import Margins
+from flwr_fsm.objectives.optimizers import greedy_selection
 
 FEWEST, MOST = 128, 1000
 """A shortlist has twice the rank in outsiders, within these limits. `MOST` limits its members."""
@@ -54,8 +55,7 @@ def ranked(feasible: FeasibleSets, selection: Items, changes: Floats) -> Items:
 
 def optimized(objective: Objective, feasible: FeasibleSets, rng: np.random.Generator) -> Step:
     """Select for an objective that is at hand, by greedy and then by swaps."""
-    limits = feasible.rank, feasible.constraint, feasible.include, feasible.exclude
-    selection = greedy(objective, *limits, seed=int(rng.integers(2**62))).selection
+    selection = greedy_selection(objective, feasible, int(rng.integers(2**62)))
     last = Step(selection, 0.0, objective.gains(selection))
     for _ in range(PASSES):
         listed = shortlist(feasible, last.selection, last.changes, rng)

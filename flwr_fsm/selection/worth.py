@@ -1,5 +1,6 @@
 """What a selection is worth: beside chance, the catalogue alone, and each site on its own."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from flwr_fsm.arrays import Floats
 from flwr_fsm.data.records import Records
-from flwr_fsm.objectives import FacilityLocation, Objective, greedy
+from flwr_fsm.objectives import FacilityLocation, Objective
+from flwr_fsm.objectives.optimizers import greedy_selection
 from flwr_fsm.selection.goal import Goal, coverage
 from flwr_fsm.selection.rehearsal import maximize
 
-DRAWS = 10
-"""The random selections that are averaged."""
+DRAWN = 100
+"""Random selections are averaged until they hold about this many items. Large ones vary little."""
 SAMPLE = 2000
 """Of a larger site, so many records stand for it in those draws and in its own selection."""
 
@@ -20,7 +22,8 @@ SAMPLE = 2000
 def baselines(goal: Goal, seed: int) -> dict[str, float | None]:
     """Return the coverage of a random selection, and of one from the catalogue alone."""
     feasible, rng = goal.task.feasible, np.random.default_rng([seed, *b"chance"])
-    draws = [feasible.completed(feasible.include, rng) for _ in range(DRAWS)]
+    count = min(math.ceil(DRAWN / feasible.rank), 10)
+    draws = [feasible.completed(feasible.include, rng) for _ in range(count)]
     samples = (_sampled(each, feasible.rank) for each in goal.objectives)
     by_site = np.array([np.mean([coverage(each, draw) for draw in draws]) for each in samples])
     unasked = None
@@ -32,9 +35,8 @@ def baselines(goal: Goal, seed: int) -> dict[str, float | None]:
 def alone(goal: Goal, shared: Floats, seed: int) -> Floats:
     """Return each site's coverage by a selection for itself, or by the `shared` one if higher."""
     limits = goal.task.feasible
-    given = limits.rank, limits.constraint, limits.include, limits.exclude, seed
     own = [
-        coverage(each, greedy(_sampled(each, limits.rank), *given).selection)
+        coverage(each, greedy_selection(_sampled(each, limits.rank), limits, seed))
         for each in goal.objectives
     ]
     return np.asarray(np.maximum(own / goal.sizes, shared))

@@ -3,6 +3,9 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from flwr_fsm.constraints import Budget, FeasibleSets, Matroid, Quotas
 from flwr_fsm.errors import InputError
@@ -13,6 +16,7 @@ from flwr_fsm.objectives import (
     ItemScores,
     Objective,
     SetFunction,
+    WeightedSum,
     greedy,
     local_search,
 )
@@ -120,3 +124,13 @@ def test_values_that_are_not_numbers_are_refused():
     for objective in (Broken(), SetFunction(lambda s: None, 3), SetFunction(lambda s: math.inf, 3)):
         with pytest.raises(InputError, match="finite"):
             greedy(objective, 2)
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_the_compiled_greedy_breaks_ties_as_the_general_one(seed, thin):
+    rng = np.random.default_rng(seed)
+    matrix = rng.integers(3, size=(9, 14)) * rng.choice([1, 1e-9, 1e9])
+    objective = FacilityLocation(csr_array(matrix) if thin else matrix, rng.integers(3, size=9))
+    limits = {"rank": 11, "include": [5], "exclude": [0, 7], "seed": seed}
+    general = greedy(WeightedSum([objective]), **limits)
+    assert greedy(objective, **limits).selection.tolist() == general.selection.tolist()

@@ -92,6 +92,43 @@ def move_gains(
 
 
 @kernel
+def take_best(
+    data: Array,
+    starts: Array,
+    columns: Array | None,
+    rows: Array,
+    weights: Array,
+    bound: float,
+    priority: Array,
+    best: Array,
+    gains: Array,
+    chosen: Array,
+    scratch: Array,
+    moved: Array,
+) -> None:
+    """Fill `chosen` by greedy, and keep the records' `best` and the items' `gains` up to date.
+
+    An item whose gain is below 0 is barred, and ties go to the lowest `priority`. `scratch` is one
+    row and `moved` two, each as long as `rows`.
+    """
+    for place in range(len(chosen)):
+        item, highest = 0, -1.0
+        for e in range(len(gains)):
+            if gains[e] >= highest and (gains[e] > highest or priority[e] < priority[item]):
+                item, highest = e, gains[e]
+        chosen[place], gains[item] = item, -2 * bound - 1
+        gather(data, starts, columns, rows, chosen[place : place + 1], scratch)
+        entries, count = scratch[0], 0
+        for i in range(len(rows)):
+            moved[0, count], moved[1, count] = rows[i], i
+            count += entries[i] > best[i]
+        these, records = moved[0, :count], moved[1, :count]
+        move_gains(data, starts, columns, these, records, weights, best, entries, bound, gains)
+        for i in records:
+            best[i] = entries[i]
+
+
+@kernel
 def sum_differences(
     data: Array,
     starts: Array,

@@ -82,15 +82,14 @@ def sum_overlaps(
                 work[columns[p]] = data[p]
         first = second = third = baseline[r]
         leader = follower = -1
-        for item in members:
+        for item in members:  # Written without branches, which would often be mispredicted.
             entry = row[uint64(item)] if columns is None else work[item]
-            if entry > third:
-                if entry > first:
-                    first, second, third, leader, follower = entry, first, second, item, leader
-                elif entry > second:
-                    second, third, follower = entry, second, item
-                else:
-                    third = entry
+            above_first, above_second = entry > first, entry > second
+            follower = leader if above_first else item if above_second else follower
+            leader = item if above_first else leader
+            third = second if above_second else entry if entry > third else third
+            second = first if above_first else entry if above_second else second
+            first = entry if above_first else first
         weight, home = float64(weights[r]), -1
         if leader >= 0:
             losses[leader] += weight * (float64(first) - second)
