@@ -10,6 +10,7 @@ import numpy as np
 
 from flwr_fsm.errors import InputError
 from flwr_fsm.protocols.base import Protocol
+from flwr_fsm.protocols.proportional import Election
 from flwr_fsm.storage import atomic_write
 from flwr_fsm.strategies.attendance import Attendance, Member
 from flwr_fsm.strategies.options import Options
@@ -61,6 +62,10 @@ class Checkpoint:
             saved = json.loads(arrays.pop("run").tobytes())
             self._check(saved, attendance.fingerprint)
             state = {name.removeprefix(_STATE): array for name, array in arrays.items()}
+            if isinstance(protocol, Election) and "landmarks" in state:
+                from flwr_fsm.strategies.old_election import upgrade
+
+                state = upgrade(state)
             protocol.state = {name: state[name] for name in protocol.state} | state
             attendance.fingerprint, attendance.opening_size = (
                 saved["fingerprint"],

@@ -73,7 +73,7 @@ def test_a_misspelt_option_is_refused():
         ballots("mimic", filler="onw")
 
 
-KNOWN_WEAKNESS = pytest.mark.xfail(strict=True, reason="it scores 0.68 here")
+KNOWN_WEAKNESS = pytest.mark.xfail(strict=True, reason="it scores 0.56 here")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,9 @@ def test_proportional_greedy_withstands_a_third_of_liars_on_digits(attack, digit
     coalition = Coalition(objectives[20:], num_clients=30, protocol=strategy.protocol)
     clients = [*map(HonestClient, objectives[:20]), *ATTACKS[attack](coalition)]
     selection = simulate(strategy, clients).selection
-    assert scale(np.mean([objective.value(selection) for objective in objectives[:20]])) > 0.75
+    # These two vote as honest minorities would, and are given their seats: at most three.
+    least = scale(greedy_utility(objectives[:20], 7)) if attack in ("include", "blocs") else 0.75
+    assert scale(np.mean([objective.value(selection) for objective in objectives[:20]])) > least
 
 
 @pytest.fixture(scope="module")

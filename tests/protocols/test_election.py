@@ -9,8 +9,9 @@ from scipy.spatial.distance import cdist
 from flwr_fsm import Budget, FacilityLocation, Matroid
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.objectives import greedy
-from flwr_fsm.protocols.proportional import Election, likeness, schedule
-from flwr_fsm.protocols.proportional.contest import review_points
+from flwr_fsm.protocols.proportional import Election, constants
+from flwr_fsm.protocols.proportional.contest import mean_review, review_points
+from flwr_fsm.protocols.proportional.standing import Standing, hear
 from tests.protocols.voting import clusters, honest, run, step
 
 
@@ -71,7 +72,7 @@ def test_the_operator_s_weights_decide_and_their_scale_does_not():
 
 
 @pytest.mark.parametrize(
-    ("rank", "fraction", "most"), [(10, 1, 30), (10, 0.2, 100), (50, 1, 100), (100, 1, 100)]
+    ("rank", "fraction", "most"), [(10, 1, 30), (10, 0.2, 100), (50, 1, 78), (100, 1, 100)]
 )
 def test_rounds_stay_within_their_bounds(rank, fraction, most):
     election = elect(random_sites(10, 200), rank, fraction=fraction)
@@ -82,11 +83,11 @@ def test_rounds_stay_within_their_bounds(rank, fraction, most):
 def test_stops_early_once_reopened_seats_keep_their_holders():
     election = elect([np.diag(np.arange(1.0, 41))] * 3, rank=10)
     assert set(election.selection) == set(range(30, 40))
-    assert election.round == 26 < election.max_rounds
+    assert election.round == 24 < election.max_rounds
 
 
 def test_partial_participation_spreads_the_same_ballots_over_more_rounds(monkeypatch):
-    monkeypatch.setattr(schedule, "REOPENINGS", 0)
+    monkeypatch.setattr(constants, "REOPENINGS", 0)
     matrices = random_sites(20, 60)
     full, partial = elect(matrices, 5), elect(matrices, 5, fraction=0.25)
     assert partial.selection.tolist() == full.selection.tolist()
@@ -100,7 +101,7 @@ def test_a_large_federation_is_heard_through_one_jury():
         election.count({voter: np.array([7]) for voter in asked[-1]}, weights)
     assert election.selection.tolist() == [7]
     assert [len(voters) for voters in asked] == [500] * 4
-    assert len(np.unique(asked)) == schedule.JURY
+    assert len(np.unique(asked)) == 1000
 
 
 def test_survives_dropouts():
@@ -146,19 +147,19 @@ def test_contests_for_several_seats_obey_the_constraint(constraint):
     assert not feasible.addable(selection).any()
 
 
-@pytest.mark.parametrize("landmarks", [256, 24])
-def test_explains_who_backed_each_seat_and_which_bloc_was_discounted(landmarks, monkeypatch):
-    monkeypatch.setattr("flwr_fsm.protocols.proportional.ledger.MAX_LANDMARKS", landmarks)
+def test_explains_who_backed_each_seat_and_which_camp_was_discounted():
     matrices = [np.pad(matrix, ((0, 0), (0, 20))) for matrix in clusters((8, 8, 8))]
-    voters = [*map(honest, matrices), *[pushing(np.arange(36, 56))] * 20]
+    voters = [*map(honest, matrices), *[pushing(np.arange(36, 56))] * 16]
     election = run(Election(FeasibleSets(56, 8)), voters)
     evidence = json.loads(json.dumps(election.explain()))
     assert [seat["item"] for seat in evidence["seats"]] == election.selection.tolist()
     for seat in evidence["seats"]:
-        assert (set(seat["voters"]) == set(range(24, 44))) == (seat["item"] >= 36)
-    (bloc,) = (bloc for bloc in evidence["blocs"] if bloc["reason"] == "vote alike")
-    assert bloc["voters"] == list(range(24, 44))
-    assert np.count_nonzero(election.selection >= 36) <= 2
+        junk = seat["item"] >= 36
+        assert (seat["voters"] == list(range(24, 40)) and seat["support"] == 0.4) == junk
+    (bloc,) = evidence["blocs"]
+    assert (bloc["reason"], bloc["voters"]) == ("smaller camp", list(range(24, 40)))
+    assert bloc["price"] > 2
+    assert np.count_nonzero(election.selection >= 36) == 2
 
 
 def test_nobody_is_discounted_among_independent_sites():
@@ -167,13 +168,72 @@ def test_nobody_is_discounted_among_independent_sites():
 
 def test_omitted_finalists_tie_for_the_places_left():
     rankings = np.array([[9, 4, 7, 2, 5], [5, 7, -1, -1, -1], [-1] * 5])
-    points = review_points(rankings, np.array([9, 4, 7, 2, 5]))
-    assert points.T.tolist() == [[1, 0.5, 0, -0.5, -1], [-0.5, -0.5, 0.5, -0.5, 1], [0] * 5]
+    points = review_points(rankings, np.array([2, 4, 5, 7, 9]))
+    assert points.T.tolist() == [[-0.5, 0.5, -1, 0, 1], [-0.5, -0.5, 1, 0.5, -0.5], [0] * 5]
 
 
-def test_trust_favours_the_camp_of_more_weight():
-    ballots = np.repeat([[1.0, -1], [-1, 1]], [6, 4], axis=0)
-    history = likeness.Histories(np.zeros((10, 11)), np.arange(10)).extended(ballots)
-    by_number, by_weight = history.trust(np.ones(10)), history.trust(np.repeat([1.0, 2], [6, 4]))
-    assert by_number == pytest.approx(np.repeat([1, 0], [6, 4]), abs=0.01)
-    assert by_weight == pytest.approx(1 - by_number, abs=0.01)
+def test_a_middle_rank_is_a_review_and_an_empty_ballot_is_none():
+    ballots = np.array([[0, 1, 2]] * 7 + [[2, 1, 0]] * 2 + [[1, 0, 2]])
+    reviews = review_points(np.vstack([ballots, [-1] * 3]), np.arange(3))
+    assert mean_review(reviews, np.ones(11)) == pytest.approx([0.5, 0.1, -0.6])
+    election = run(Election(FeasibleSets(3, 1)), list(map(pushing, ballots)))
+    assert election.selection.tolist() == [0]
+    assert election.explain()["seats"][0]["verdict"] == 0.5
+
+
+def scripted(nominees, order):
+    return lambda request: pushing(np.array(order if request.is_review else nominees, int))(request)
+
+
+def test_the_review_lifts_an_item_that_fewer_nominate_and_nobody_dislikes():
+    voters = [scripted([0], [0, 1, 2])] * 4 + [scripted([1], [1, 2, 0])] * 3
+    voters += [scripted([2], [2, 1, 0])] * 2
+    assert run(Election(FeasibleSets(20, 1)), voters).selection.tolist() == [1]
+
+
+def test_a_higher_place_counts_for_more():
+    voters = [scripted([first, 2, 3, 4, 5, 6, 7], []) for first in (0, 1)]
+    voters += [scripted([8, 9, 10, 11, 12, 13, 14, 7], []), scripted([15], [])]
+    assert run(Election(FeasibleSets(20, 1)), voters).selection.tolist() == [2]
+
+
+@pytest.mark.parametrize(("challengers", "winner"), [(14, 0), (16, 2)])
+def test_a_challenger_must_beat_the_holder_by_half(challengers, winner):
+    election, weights = Election(FeasibleSets(20, 2)), np.array([10, challengers, 30])
+    for nominees in ([0], [], []), ([], [], [1]), ([0], [2], []):
+        for _ in range(2):
+            step(election, [scripted(each, []) for each in nominees], weights)
+    assert election.selection.tolist() == [winner, 1]
+
+
+@pytest.mark.parametrize(("rank", "lengths"), [(3, {10}), (20, {10, 20}), (100, {10, 12, 15, 30})])
+def test_ballots_are_as_long_as_the_threat_model_says(rank, lengths):
+    seen, (matrix,) = set(), np.random.default_rng(0).random((1, 400, 200)) ** 8
+    vote = honest(matrix)
+    run(Election(FeasibleSets(200, rank)), [lambda q: seen.add(q.max_length) or vote(q)])
+    assert seen == lengths
+
+
+def standing_after(reviews, weights):
+    size = len(weights)
+    state = {"weights": weights / weights.sum(), "variance": 0}
+    state |= {"leaning": np.zeros(size), "debts": np.zeros(size)}
+    for review in reviews:
+        hear(state, review)
+    return Standing(state, seats=10)
+
+
+@pytest.mark.parametrize(("weight", "share"), [(1, 0.4), (3, 1 / 3)])
+def test_the_camp_of_less_weight_dissents_by_the_closed_form(weight, share):
+    reviews = np.repeat([[1.0, -1], [-1, 1]], [6, 4], axis=1)
+    standing = standing_after([reviews] * 3, np.repeat([1.0, weight], [6, 4]))
+    camp = np.repeat([weight > 1, weight == 1], [6, 4])
+    assert standing.camp.tolist() == camp.tolist()
+    assert standing.dissent == pytest.approx(camp / np.sqrt(share * (1 - share)))
+
+
+@pytest.mark.parametrize(("held", "debt"), [(1, 0), (2, 1.5 / np.sqrt(0.3 * 0.7))])
+def test_the_smaller_camp_is_discounted_once_it_has_three_fifths_of_its_share(held, debt):
+    standing = standing_after([np.repeat([[1.0, -1], [-1, 1]], [7, 3], axis=1)], np.ones(10))
+    say = standing.say(np.tile(np.repeat([0.0, 1], [7, 3]), (held, 1)))
+    assert say == pytest.approx(np.repeat([0.1, 0.1 / (1 + (held + debt) / 4) ** 4], [7, 3]))

@@ -58,7 +58,37 @@ def test_a_finished_checkpoint_gives_the_stored_result(name):
 def test_a_half_way_checkpoint_keeps_its_rounds_and_finishes(name):
     result, old = resume(name, "half"), read(f"{name}.json")
     assert [vars(entry) for entry in result.history[:3]] == old["history"][:3]
-    assert result.selection == old["selection"]
+    if name == "proportional":  # Its rule has changed since, so it may end elsewhere.
+        assert result.history[3].selection[:1] == old["history"][2]["selection"]
+        assert len(set(result.selection)) == 4
+    else:
+        assert result.selection == old["selection"]
+
+
+def resume_election(stage):
+    shutil.copytree(Path(__file__).with_name("0.1.0-election"), "election")
+    matrices = np.load("election/similarities.npy")
+    sites = [HonestClient(FacilityLocation(m), name=f"site-{n:02}") for n, m in enumerate(matrices)]
+    options = {"checkpoint": f"election/{stage}.npz", "output": "again.json"}
+    for _ in range(2):  # The second run reads what the first saved.
+        simulate(STRATEGIES["proportional"](24, 6, **options), sites)
+    return read("election/done.json"), read("again.json")
+
+
+def test_a_finished_election_keeps_the_blocs_that_it_found():
+    old, new = resume_election("done")
+    assert {bloc["reason"] for bloc in old["explanation"]["blocs"]} == {
+        "vote alike",
+        "smaller camp",
+    }
+    assert {key: new[key] for key in old} == old
+
+
+def test_an_election_stopped_in_a_reopened_contest_keeps_its_rounds_and_finishes():
+    old, new = resume_election("late")
+    assert new["history"][:17] == old["history"][:17]
+    assert len(set(new["selection"])) == 6
+    assert [seat["item"] for seat in new["explanation"]["seats"]] == new["selection"]
 
 
 def test_a_site_answers_the_old_requests_as_it_did():
