@@ -73,17 +73,7 @@ def test_a_misspelt_option_is_refused():
         ballots("mimic", filler="onw")
 
 
-KNOWN_WEAKNESS = pytest.mark.xfail(strict=True, reason="it scores 0.56 here")
-
-
-@pytest.mark.parametrize(
-    "attack",
-    [
-        pytest.param(name, marks=[KNOWN_WEAKNESS] * (name == "splinter-moving"))
-        for name in ATTACKS
-        if name != "adaptive"
-    ],
-)
+@pytest.mark.parametrize("attack", [name for name in ATTACKS if name != "adaptive"])
 def test_proportional_greedy_withstands_a_third_of_liars_on_digits(attack, digit_sites):
     objectives, scale = digit_sites
     strategy = ProportionalGreedy(200, 10)

@@ -10,7 +10,7 @@ from flwr_fsm import Budget, FacilityLocation, Matroid
 from flwr_fsm.constraints import FeasibleSets
 from flwr_fsm.objectives import greedy
 from flwr_fsm.protocols.proportional import Election, constants
-from flwr_fsm.protocols.proportional.contest import mean_review, review_points
+from flwr_fsm.protocols.proportional.contest import Nominations, mean_review, review_points
 from flwr_fsm.protocols.proportional.standing import Standing, hear
 from tests.protocols.voting import clusters, honest, run, step
 
@@ -189,6 +189,11 @@ def test_the_review_lifts_an_item_that_fewer_nominate_and_nobody_dislikes():
     voters = [scripted([0], [0, 1, 2])] * 4 + [scripted([1], [1, 2, 0])] * 3
     voters += [scripted([2], [2, 1, 0])] * 2
     assert run(Election(FeasibleSets(20, 1)), voters).selection.tolist() == [1]
+
+
+def test_points_fall_evenly_over_a_ballot_of_any_length():
+    nominations = Nominations(np.array([[3, 1, 2, 0], [1, 0, -1, -1], [-1] * 4]), stake=1)
+    assert nominations.support(np.array([1.0, 10, 100])).tolist() == [5.25, 10.75, 0.5, 1]
 
 
 def test_a_higher_place_counts_for_more():

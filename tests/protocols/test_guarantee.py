@@ -59,6 +59,13 @@ def test_a_group_that_weighs_a_seat_and_agrees_gets_one(groups, spare, fraction,
     assert seated == set(range(1, len(groups) + 1))
 
 
+def test_a_group_that_falls_silent_after_one_contest_keeps_its_claim(monkeypatch):
+    monkeypatch.setattr(constants, "REOPENINGS", 0)
+    vote = member(1, 0, agrees=True)
+    voters = [member(0, 0, agrees=False), lambda q: vote(q) if q.step == 0 else None]
+    assert 1 in run(Election(FeasibleSets(2 * OWN, 10)), voters, [9, 1]).selection // OWN
+
+
 def test_without_claims_the_rigged_score_leaves_every_group_out(monkeypatch):
     monkeypatch.setattr(Election, "_owed", lambda _, named, *rest: named.items < 0)
     assert groups_seated(10, [[1, 2]] * 3) == set()

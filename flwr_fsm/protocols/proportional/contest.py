@@ -16,7 +16,8 @@ class Nominations:
         self._table, self._reach = table, table.shape[1] / stake
         self.items: Items = np.unique(table[table >= 0])
         self._positions = np.searchsorted(self.items, table).ravel()
-        self._points = (table >= 0) * np.linspace(1, 0, table.shape[1], endpoint=False)
+        places_left = np.cumsum(table[:, ::-1] >= 0, axis=1)[:, ::-1]
+        self._points = (table >= 0) * places_left / np.maximum(places_left[:, :1], 1)
         self._unspent = self._points.copy()
 
     def support(self, say: Floats) -> Floats:

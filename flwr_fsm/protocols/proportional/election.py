@@ -143,7 +143,10 @@ class Election(Protocol):
         if not self._open_next():
             self._finish(nominations)
         state["finalists"] = state["finalists"][:0]
-        state["nominations"][:] = state["rankings"][:] = -1
+        # An unserved voter's nominations stand until it sends new ones, in case it drops out.
+        unserved = Standing(state, self._schedule.seats).served(state["points"]) == 0
+        stand = unserved[:, None] & self.feasible.addable(self._settled)[state["nominations"]]
+        state["nominations"][~stand] = state["rankings"][:] = -1
 
     def _elect(self, nominations: Nominations, stake: int) -> None:
         state, reopened, items = self.state, self.state["reopened"][-1:], nominations.items
