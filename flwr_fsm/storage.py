@@ -1,9 +1,11 @@
 """Where cached files live, and how any file is written so that a crash loses nothing."""
 
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -18,15 +20,22 @@ def cache_dir(topic: str) -> Path:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """Open an owner-only binary file that appears at `path` whole, or not at all."""
+def atomic_write(path: Path, *, shared: bool = False) -> Iterator[IO[bytes]]:
+    """Open a binary file that appears at `path` whole, or not at all.
+
+    Only its owner can read it, unless it is `shared`: then it has the permissions of the file that
+    it replaces, or those of any new file.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(6)}")
+    opener = partial(os.open, mode=0o666 if shared else 0o600)
     try:
-        with os.fdopen(handle, "wb") as file:
+        with open(draft, "xb", opener=opener) as file:
+            if shared and path.exists():
+                shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        Path(name).replace(path)
+        draft.replace(path)
     finally:
-        Path(name).unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

@@ -1,15 +1,17 @@
 """`flwr-fsm simulate`."""
 
+import itertools
 import json
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from flwr_fsm.errors import check_word
+from flwr_fsm.errors import InputError, check_word
 
 DEFAULT_STRATEGY = "proportional"
-COMPARED_STRATEGIES = ("fedcg", "robustfsm", DEFAULT_STRATEGY)
+COMPARED_STRATEGIES = ("fedcg", "robustfsm", "census")
 COMPARED_ATTACK = "include-fixed"
 DEFAULT_OUT = Path("flwr-fsm-out")
 
@@ -26,8 +28,8 @@ def command(
         str | None,
         typer.Option(
             help="Run only this one: federated-greedy, census, proportional, fedcg, fedcg-median, "
-            "fedcg-multi-krum, fedcg-nnm, "
-            "robustfsm, robustfsm-sim, robustfsm-div, catalogue-only, or module:object."
+            "fedcg-multi-krum, fedcg-nnm, robustfsm, robustfsm-sim, robustfsm-div, "
+            "catalogue-only, or module:object."
         ),
     ] = None,
     attack: Annotated[
@@ -38,6 +40,13 @@ def command(
         ),
     ] = None,
     malicious: Annotated[float, typer.Option(help="The share of clients that attack.")] = 0.33,
+    tolerate: Annotated[
+        float | None,
+        typer.Option(help="The share of liars that census allows for.", show_default="--malicious"),
+    ] = None,
+    epsilon: Annotated[
+        float | None, typer.Option(help="Each record's privacy budget, for census.")
+    ] = None,
     clients: Annotated[int, typer.Option(help="How many clients share the dataset.")] = 60,
     rank: Annotated[
         int | None, typer.Option(help="Items to select.", show_default="10, or 9 on pathmnist")
@@ -47,8 +56,12 @@ def command(
         float, typer.Option(help="The Dirichlet partition's alpha: 0.1 is skewed, 100 nearly iid.")
     ] = 0.5,
     setup: Annotated[
-        str, typer.Option(help="paper, matched, or shifted: the clients hold three classes only.")
-    ] = "paper",
+        str | None,
+        typer.Option(
+            help="paper, matched, or shifted: the clients hold three classes only.",
+            show_default="shifted, or paper for one run",
+        ),
+    ] = None,
     fraction: Annotated[float, typer.Option(help="The share of clients asked each round.")] = 1.0,
     dropout: Annotated[float, typer.Option(help="The chance that a client misses a round.")] = 0.0,
     seed: Annotated[int, typer.Option(help="Fixes the catalogue, partition and run.")] = 0,
@@ -63,8 +76,9 @@ def command(
 ) -> None:
     """Simulate a federation that picks the images that best represent a dataset.
 
-    By default it compares FedCG, RobustFSM and ProportionalGreedy, with and without an attack.
-    With --strategy or --json it makes one run: of proportional, with no attack, unless you say.
+    By default it compares FedCG, RobustFSM and Census, with and without an attack, beside the
+    catalogue alone. With --strategy or --json it makes one run: of proportional, in the paper's
+    set-up and with no attack, unless you say.
     """
     from flwr_fsm.experiment.comparison import compare
     from flwr_fsm.experiment.engines import ENGINES
@@ -73,8 +87,11 @@ def command(
 
     check_word("engine", engine, ENGINES)
     single = strategy is not None or as_json
-    strategies = [strategy or DEFAULT_STRATEGY] if single else COMPARED_STRATEGIES
-    attacks = [attack or "none"] if single else ["none", attack or COMPARED_ATTACK]
+    if single:
+        runs = [(strategy or DEFAULT_STRATEGY, attack or "none")]
+    else:
+        attacks = "none", attack or COMPARED_ATTACK
+        runs = [("catalogue-only", "none"), *itertools.product(COMPARED_STRATEGIES, attacks)]
     cells = [
         Cell(
             pick("dataset", dataset),
@@ -88,11 +105,15 @@ def command(
             rank=rank,
             num_items=num_items,
             seed=seed,
-            setup=setup,
+            setup=setup or ("paper" if single else "shifted"),
+            tolerate=tolerate,
+            epsilon=math.inf if epsilon is None else epsilon,
         )
-        for strategy_name in strategies
-        for attack_name in attacks
+        for strategy_name, attack_name in runs
     ]
+    for name, value in {"tolerate": tolerate, "epsilon": epsilon}.items():
+        if value is not None and not any(cell.taken(**{name: value}) for cell in cells):
+            raise InputError(f"{runs[0][0]} takes no --{name}: use --strategy census")
     out = out or (None if as_json else DEFAULT_OUT)
     if out:
         out.mkdir(parents=True, exist_ok=True)
@@ -113,7 +134,7 @@ def _table(records: list[dict[str, Any]]) -> str:
     for run in records:
         attack = f"{run['attack']} by {run['attackers']}" if run["attackers"] else "none"
         scores = (run["quality"], run["paper_quality"])
-        cost = str(run["rounds"]), f"{run['megabytes']:.1f}"
+        cost = str(run["rounds"]), f"{run['megabytes']:.2f}"
         rows.append(
             [run["strategy"], attack, *("–" if s is None else f"{s:z.2f}" for s in scores), *cost]
         )
@@ -122,7 +143,8 @@ def _table(records: list[dict[str, Any]]) -> str:
     return "\n".join(
         [
             f"\n{first['dataset']}: {first['clients']} clients pick {first['rank']} of "
-            f"{first['num_items']} items (alpha {first['alpha']:g}, seed {first['seed']})\n",
+            f"{first['num_items']} items "
+            f"({first['setup']} set-up, alpha {first['alpha']:g}, seed {first['seed']})\n",
             *("   ".join(map("{:{}{}}".format, row, aligns, widths)) for row in rows),
             *([f"\nselection: {first['selection']}"] if len(records) == 1 else []),
             "\nquality: 0 is a random pick, and 1 is greedy on the honest clients' pooled data.",

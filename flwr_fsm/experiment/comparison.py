@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
@@ -24,6 +25,8 @@ class Comparison:
     runs: dict[Cell, Measured]
     reference: Measured
     """FedCG with no attack."""
+    held: Sequence[int]
+    """The dataset's rows that the honest clients hold."""
 
     def records(self) -> list[dict[str, Any]]:
         """Return each run's settings, selection and measures, as JSON values."""
@@ -39,15 +42,22 @@ class Comparison:
         return records
 
     def save_picture(self, path: Path) -> None:
-        """Draw the images that each run chose."""
+        """Draw the images that each run chose, under a sample of the clients' own."""
         from flwr_fsm.experiment.report.chosen_images import draw_selections, save_figure
 
         assert self.dataset.images is not None
-        selections = {}
+        labels, size = self.dataset.labels, len(self.reference.rows)
+
+        def by_class(rows: Sequence[int]) -> list[int]:
+            return sorted(rows, key=lambda row: labels[row])
+
+        spaced = np.linspace(0, len(self.held) - 1, size).astype(int)
+        selections = {"what the sites hold": np.take(by_class(self.held), spaced).tolist()}
         for cell, run in self.runs.items():
-            attack = cell.attack.label if cell.attackers else "no attack"
+            attack = f"{cell.attackers} of {cell.clients} lie" if cell.attackers else "nobody lies"
             quality = run.measures(self.reference)["quality"]
-            selections[f"{cell.strategy.label}, {attack}\nquality {quality:z.2f}"] = run.rows
+            name = f"{cell.strategy.label}, {attack if run.curve else 'asks no site'}"
+            selections[f"{name}\nquality {quality:z.2f}"] = by_class(run.rows)
         title = f"The images that each run chose from {cell.dataset.label}"
         save_figure(draw_selections(self.dataset.images, selections, (), title), path)
 
@@ -72,4 +82,5 @@ def compare(cells: Sequence[Cell], data_dir: Path | None, engine: str = "local")
             task = progress.add_task(label if asked else f"{label} (for paper quality)")
             runs[cell] = run_cell(cell, problem, engine if asked else "local", partial(show, task))
             progress.update(task, completed=1, total=1)
-    return Comparison(dataset, {cell: runs[cell] for cell in cells}, runs[reference])
+    held = np.concatenate(problem.records[: min(cell.honest for cell in cells)]).tolist()
+    return Comparison(dataset, {cell: runs[cell] for cell in cells}, runs[reference], held)

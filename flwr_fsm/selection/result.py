@@ -118,7 +118,7 @@ class Selection:
         ]
         files = {folder / name: each for name, each in zip(FILES, contents, strict=True) if each}
         for path, content in files.items():
-            with atomic_write(path) as file:
+            with atomic_write(path, shared=path.name != FILES[-1]) as file:  # That lists records.
                 file.write(content)
         return list(files)
 

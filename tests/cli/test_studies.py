@@ -22,8 +22,10 @@ def test_by_default_simulate_compares_and_draws(run, tmp_path):
     result = run("simulate", *SMALL)
     runs = json.loads((tmp_path / "flwr-fsm-out/simulate.json").read_text())["runs"]
     assert [(each["strategy"], each["attackers"]) for each in runs] == [
-        (name, attackers) for name in ("fedcg", "robustfsm", "proportional") for attackers in (0, 2)
+        ("catalogue-only", 0),
+        *((name, attackers) for name in ("fedcg", "robustfsm", "census") for attackers in (0, 2)),
     ]
+    assert {each["setup"] for each in runs} == {"shifted"}
     assert all(f"{each['quality']:.2f}" in result.stdout for each in runs)
     with Image.open(tmp_path / "flwr-fsm-out/simulate.png") as picture:
         assert picture.convert("L").getextrema() == (0, 255)
@@ -52,6 +54,15 @@ def test_every_name_can_be_simulated(run, strategy, attack):
     found = json.loads(result.stdout)
     assert (found["strategy"], found["attack"], found["attackers"]) == (strategy, attack, 1)
     assert (len(set(found["selection"])), found["invalid"]) == (3, 0)
+
+
+def test_census_is_simulated_with_a_tolerance_and_a_budget(run):
+    arguments = "simulate", *SMALL, "--strategy", "census", "--json", "--tolerate", "0"
+    plain, noised = (json.loads(run(*arguments, *e).stdout) for e in ([], ["--epsilon", "0.01"]))
+    assert (plain["tolerate"], plain["epsilon"], noised["epsilon"]) == (0, None, 0.01)
+    assert noised["quality"] < plain["quality"]
+    with pytest.raises(InputError, match="fedcg takes no --epsilon"):
+        run("simulate", "--strategy", "fedcg", "--epsilon", "1")
 
 
 def test_the_help_names_every_strategy(run, monkeypatch):

@@ -52,6 +52,20 @@ def describe(setting: str, value: Any) -> str:
     return f"{'α' if setting == 'alpha' else setting} = {value:g}"
 
 
+def caption(plot: Plot, grid: Grid) -> str:
+    """Say in a sentence what a figure shows."""
+    nouns = {"malicious": "share of attackers", "fraction": "participation", "alpha": "α"}
+    lines, x = (nouns.get(name, name) for name in (plot.lines, plot.x))
+    layout = {
+        "curves": f"after each round, with a line for each {lines}",
+        "trend": f"against {x}, with a line for each {lines}",
+        "heatmap": f"{'under the worst attack, ' * plot.worst_attack}by {lines} and {x}",
+    }[plot.kind]
+    panels = " and ".join(nouns.get(name, name) for name in plot.panel_settings(grid))
+    text = f"{plot.y.replace('_', ' ').capitalize()} {layout}."
+    return text + (f" There is a panel for each {panels}." if panels else "")
+
+
 def draw(plot: Plot, grid: Grid, table: pd.DataFrame, curves: pd.DataFrame) -> Figure:
     """Draw `plot` from `table`, which has a row for each finished cell of `grid`."""
     if plot.kind == "heatmap":
@@ -198,10 +212,16 @@ def _panels(
     panels = figure.subplots(rows, columns, sharey=sharey, squeeze=False).ravel()
     for axes in panels[len(groups) :]:
         axes.remove()
-    for axes, (key, group) in zip(panels, groups, strict=False):
+    drawn = set()
+    for place, (axes, (key, group)) in enumerate(zip(panels, groups, strict=False)):
         settings = dict(zip(names, key, strict=True))
-        if settings.get("attack") == "none":
+        if settings.get("attack") == "none":  # The same runs, whatever share would have attacked.
             settings.pop("malicious", None)
+            if (runs := frozenset(group.get("key", [place]))) in drawn:
+                axes.set_visible(False)
+                panels[(place + 1) % len(panels)].tick_params(labelleft=True)
+                continue
+            drawn.add(runs)
         words = [describe(name, value) for name, value in settings.items()]
         axes.set_title("\n".join(", ".join(words[i : i + 2]) for i in range(0, len(words), 2)))
         yield axes, group

@@ -51,5 +51,5 @@ def save_figure(figure: Figure, path: Path) -> None:
     """Write `figure`, with all its labels, in the format that the suffix of `path` names."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format=path.suffix[1:], dpi=DPI, bbox_inches="tight")
-    with atomic_write(path) as file:
+    with atomic_write(path, shared=True) as file:
         file.write(buffer.getvalue())

@@ -17,7 +17,7 @@ from PIL import Image
 
 from flwr_fsm.data.datasets import Dataset
 from flwr_fsm.experiment.choices import Choice
-from flwr_fsm.experiment.report.charts import STYLE, describe, draw
+from flwr_fsm.experiment.report.charts import STYLE, caption, describe, draw
 from flwr_fsm.experiment.report.chosen_images import DPI, draw_selections, save_figure
 from flwr_fsm.experiment.report.tables import (
     curve_table,
@@ -75,8 +75,8 @@ def write_outputs(results: Results, out: Path) -> None:
         parts = [f'<h2 id="{grid.name}">{escape(grid.title or grid.name)}</h2>']
         parts += [f"<p>{escape(grid.text)}</p>", f'<p class="fixed">{escape(_fixed(grid))}</p>']
         with rc_context(STYLE):
-            for number, (caption, figure) in enumerate(_figures(results, grid, curves), start=1):
-                parts.append(_save(figure, out / "figures" / f"{grid.name}-{number}", caption))
+            for number, (words, figure) in enumerate(_figures(results, grid, curves), start=1):
+                parts.append(_save(figure, out / "figures" / f"{grid.name}-{number}", words))
         sections.append("\n".join([*parts, _summary_html(summaries[grid.name], grid)]))
     page = Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
         title=escape(sweep.title),
@@ -100,8 +100,7 @@ def _figures(results: Results, grid: Grid, curves: pd.DataFrame) -> Iterator[tup
         if plot.kind == "images":
             yield from _pictures(results, grid, plot)
         else:
-            x = "round" if plot.kind == "curves" else plot.x
-            yield f"{plot.y} by {plot.lines} and {x}", draw(plot, grid, table, curves)
+            yield caption(plot, grid), draw(plot, grid, table, curves)
 
 
 def _pictures(results: Results, grid: Grid, plot: Plot) -> Iterator[tuple[str, Figure]]:
@@ -120,7 +119,8 @@ def _pictures(results: Results, grid: Grid, plot: Plot) -> Iterator[tuple[str, F
         rows = {_words(cell, names): results.runs[cell].rows for cell in [reference, *cells]}
         title = _words(reference, list(dict.fromkeys(["dataset", *panels, "seed"])))
         title += ". Framed: also in the top row"
-        yield title, draw_selections(images, rows, results.runs[reference].rows, title)
+        figure = draw_selections(images, rows, results.runs[reference].rows, title)
+        yield f"The images that each run chose: {title}.", figure
 
 
 def _words(cell: Cell, names: list[str]) -> str:
@@ -148,7 +148,7 @@ def _fixed(grid: Grid) -> str:
     return f"{shared}; {seeds} seed{'s' * (seeds > 1)}"
 
 
-def _save(figure: Figure, stem: Path, caption: str) -> str:
+def _save(figure: Figure, stem: Path, words: str) -> str:
     """Save `figure` as PDF and PNG, and return it as HTML."""
     save_figure(figure, png := stem.with_suffix(".png"))
     figure.set_layout_engine("none")  # Keep the layout: it takes most of the time.
@@ -156,7 +156,8 @@ def _save(figure: Figure, stem: Path, caption: str) -> str:
     with Image.open(png) as image:
         width = image.width * 96 // DPI
     data = base64.b64encode(png.read_bytes()).decode()
-    return f'<img alt="{escape(caption)}" width="{width}" src="data:image/png;base64,{data}">'
+    picture = f'<img alt="{escape(words)}" width="{width}" src="data:image/png;base64,{data}">'
+    return f"<figure>{picture}<figcaption>{escape(words)}</figcaption></figure>"
 
 
 def _summary_html(summary: pd.DataFrame, grid: Grid) -> str:
@@ -175,5 +176,5 @@ def _failures_html(errors: Mapping[Cell, str]) -> str:
 
 
 def _write(path: Path, contents: bytes) -> None:
-    with atomic_write(path) as file:
+    with atomic_write(path, shared=True) as file:
         file.write(contents)

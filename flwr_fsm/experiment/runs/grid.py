@@ -80,9 +80,13 @@ class Grid:
         return len({tuple(getattr(cell, name) for name in names) for cell in self.cells})
 
     def plots(self) -> list[Plot]:
-        """Return the figures asked for, or else those that suit the grid and stay legible."""
-        if self.figures is not None:
-            return list(self.figures)
+        """Return the figures to draw. Where participation varies, rounds go with quality."""
+        plots = list(self._suitable() if self.figures is None else self.figures)
+        if self.varying(["fraction", "dropout"]):
+            plots += [replace(each, y="rounds") for each in plots if each.kind in KINDS[1:3]]
+        return list(dict.fromkeys(plots))
+
+    def _suitable(self) -> list[Plot]:
         attacked = any(cell.attackers for cell in self.cells)
         plots = [Plot("heatmap")] if attacked else []
         if self.varying(["attack"]):

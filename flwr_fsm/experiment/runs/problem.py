@@ -25,6 +25,8 @@ class Problem:
 
     catalogue: Items
     """Each item's row in the dataset."""
+    records: list[Items]
+    """Each client's rows in the dataset."""
     similarities: list[Floats]
     scales: dict[int, Scale]
     """The scale of `quality`, by the number of honest clients."""
@@ -64,7 +66,7 @@ def build_problem(dataset: Dataset, cells: Iterable[Cell]) -> Problem:
         if first.num_items**2 > MAX_SIMILARITIES:
             raise InputError(f"{first.num_items:,} items are too many to compare with each other")
         among_items = np.asarray(dataset.similarity(split.catalogue, split.catalogue), np.float32)
-    return Problem(split.catalogue, similarities, scales, among_items)
+    return Problem(split.catalogue, split.records, similarities, scales, among_items)
 
 
 def load_dataset(choice: Choice, data_dir: Path | None) -> tuple[Choice, Dataset]:

@@ -43,5 +43,5 @@ class RunStore:
 
 
 def write_json(path: Path, contents: dict[str, object]) -> None:
-    with atomic_write(path) as file:
+    with atomic_write(path, shared=True) as file:
         file.write(json.dumps({"version": FORMAT, **contents}, indent=1).encode())

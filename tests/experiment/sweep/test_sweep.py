@@ -78,10 +78,11 @@ def test_a_sweep_writes_tables_figures_and_a_self_contained_report(study, tmp_pa
     settings = json.loads((out / "sweep.json").read_text())
     assert (settings["file"], settings["packages"]["numpy"]) == (file.read_text(), np.__version__)
     page = (out / "report.html").read_text()
-    assert re.findall(r'<img [^>]*src="([^,"]*)', page) == ["data:image/png;base64"] * 5
+    assert re.findall(r'<img [^>]*src="([^,"]*)', page) == ["data:image/png;base64"] * 6
+    assert page.count("<figcaption>") == 6 and "Rounds against participation" in page
     assert "<b>" not in page
     assert "<img src=x>" not in page
-    assert len(list(out.glob("figures/*.pdf"))) == len(list(out.glob("figures/*.png"))) == 5
+    assert len(list(out.glob("figures/*.pdf"))) == len(list(out.glob("figures/*.png"))) == 6
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
