@@ -12,7 +12,7 @@ from flwr.serverapp.strategy import FedAvg
 
 from benchmarks.harness import Row, best_times, data_path, duration, faster, threads
 from flwr_fsm.experiment.valuation.data import digits, mnist
-from flwr_fsm.experiment.valuation.training import Federation, Training
+from flwr_fsm.experiment.valuation.federation import Federation, Population
 from flwr_fsm.valuation import SoftmaxLoss, Valued, value_history
 
 LIMIT = 30
@@ -43,7 +43,7 @@ def within_limit(what, seconds):
 
 
 def compare(name, table, with_function=False):
-    federation = Federation(Training(clients=100, per_round=10, rounds=50), table, seed=0)
+    federation = Federation(Population(clients=100, per_round=10, rounds=50), table, seed=0)
     plain = OneAtATime(federation.loss.features, federation.loss.labels)
     value, found = partial(value_history, federation.train()), []
     (ours,) = best_times(lambda: found.append(value(federation.loss)))

@@ -9,6 +9,7 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
+from flwr.server.client_proxy import ClientProxy
 from flwr.server.server import fit_clients
 from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
 from flwr.supercore import telemetry
@@ -47,6 +48,11 @@ def allow_messages(run_id: int) -> None:
 def set_message_id(message: Message, message_id: str) -> None:
     """Give `message` the id that replies to it will quote, as a grid does."""
     vars(message.metadata)["_message_id"] = message_id
+
+
+def node_of(proxy: ClientProxy) -> int:
+    """Return the node id behind a proxy of the legacy API, whose `cid` spells it."""
+    return int(proxy.cid) if proxy.cid.isdecimal() else int.from_bytes(proxy.cid.encode())
 
 
 def is_unreadable_reply(error: Exception) -> bool:

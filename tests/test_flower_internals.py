@@ -94,3 +94,10 @@ def test_an_unserialized_array_equals_flowers():
     numbers = np.arange(6, dtype=np.float32).reshape(2, 3)
     ours, theirs = inside.UnserializedArray(numbers), Array(numbers)
     assert all(getattr(ours, n) == getattr(theirs, n) for n in ("dtype", "shape", "stype", "data"))
+
+
+def test_a_legacy_proxy_tells_its_node():
+    proxy = import_module("flwr.server.compat.grid_client_proxy").GridClientProxy(
+        2**63 + 1, None, 1
+    )
+    assert inside.node_of(proxy) == 2**63 + 1

@@ -33,6 +33,9 @@ def command(
     clients: Annotated[int | None, typer.Option(help="How many clients.")] = None,
     rounds: Annotated[int | None, typer.Option(help="How many rounds.")] = None,
     per_round: Annotated[int | None, typer.Option(help="Training: clients in a round.")] = None,
+    alpha: Annotated[
+        float | None, typer.Option(help="Of a Dirichlet partition: the lower, the more skewed.")
+    ] = None,
     game: Annotated[str | None, typer.Option(help="Training: additive or average.")] = None,
     estimator: Annotated[
         list[str] | None,
@@ -70,6 +73,7 @@ def command(
         "clients": clients,
         "rounds": rounds,
         "per_round": per_round,
+        "alpha": alpha,
         "game": game,
         "estimators": estimator,
         "strategy": strategy,

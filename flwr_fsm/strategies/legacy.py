@@ -17,7 +17,7 @@ from flwr.server.strategy import Strategy
 
 from flwr_fsm import wire
 from flwr_fsm.errors import InputError
-from flwr_fsm.flower_internals import fit_clients
+from flwr_fsm.flower_internals import fit_clients, node_of
 from flwr_fsm.strategies.links import MAX_THREADS, NO_REPLY, SILENCE, Call, Link
 from flwr_fsm.strategies.result import SelectionResult
 from flwr_fsm.strategies.run import EvaluateFn, Run
@@ -127,7 +127,7 @@ class _ProxyLink(Link):
         self._timeout = timeout
 
     def nodes(self) -> Collection[int]:
-        self._proxies = {_node(proxy): proxy for proxy in list(self._manager.all().values())}
+        self._proxies = {node_of(proxy): proxy for proxy in list(self._manager.all().values())}
         return self._proxies.keys()
 
     def exchange(self, call: Call) -> dict[int, wire.Answer]:
@@ -150,7 +150,7 @@ class _ProxyLink(Link):
         answers: dict[int, wire.Answer] = {n: proxy.failure for n, proxy in self._asked.items()}
         for outcome in outcomes:
             if not isinstance(outcome, BaseException):
-                answers[_node(outcome[0])] = wire.fit_result(outcome[1])
+                answers[node_of(outcome[0])] = wire.fit_result(outcome[1])
         return answers
 
 
@@ -177,7 +177,3 @@ class _TimedProxy:
             late = time.monotonic() >= deadline
             self.failure = SILENCE if late else wire.Failure("error", wire.printable(str(error)))
             raise
-
-
-def _node(proxy: ClientProxy) -> int:
-    return int(proxy.cid) if proxy.cid.isdecimal() else int.from_bytes(proxy.cid.encode())

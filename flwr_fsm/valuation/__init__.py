@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from flwr_fsm.valuation.horizontal.absentees import Predicted
     from flwr_fsm.valuation.horizontal.comfedsv import ComFedSV
     from flwr_fsm.valuation.horizontal.estimators import FedSV
+    from flwr_fsm.valuation.horizontal.legacy import LegacyValued
     from flwr_fsm.valuation.horizontal.strategy import Valued
     from flwr_fsm.valuation.horizontal.value import value_history
     from flwr_fsm.valuation.replay import BallotRecorder
@@ -26,6 +27,7 @@ _HOMES = {
     "ComFedSV": "horizontal.comfedsv",
     "FedBCD": "vertical.fedbcd",
     "FedSV": "horizontal.estimators",
+    "LegacyValued": "horizontal.legacy",
     "Predicted": "horizontal.absentees",
     "Valued": "horizontal.strategy",
     "owner_app": "vertical.owner",
@@ -40,6 +42,7 @@ __all__ = [
     "FedBCD",
     "FedSV",
     "History",
+    "LegacyValued",
     "Loss",
     "Predicted",
     "ShapleyValues",

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from flwr_fsm.arrays import Floats
 from flwr_fsm.errors import InputError
-from flwr_fsm.valuation.horizontal.history import Model, ModelLayout
+from flwr_fsm.valuation.horizontal.layout import Model, ModelLayout
 from flwr_fsm.valuation.mixes import Losses, Mixes
 
 Gradients: TypeAlias = Callable[[Model], Iterable[Model]]

@@ -6,7 +6,7 @@ import numpy as np
 from flwr.app import Message
 
 from flwr_fsm import wire
-from flwr_fsm.valuation.horizontal.history import Model
+from flwr_fsm.valuation.horizontal.layout import Model
 
 
 def read_arrays(reply: Message, shapes: Mapping[str, tuple[int, ...]]) -> Model:

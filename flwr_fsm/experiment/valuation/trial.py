@@ -9,13 +9,13 @@ from typing import SupportsFloat
 import numpy as np
 from scipy.stats import spearmanr
 
-from flwr_fsm.arrays import Floats
+from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.experiment.choices import Choice
 from flwr_fsm.experiment.settings import Checked
 from flwr_fsm.valuation import Valuation, relative_difference
 
 TRUTH = "truth"
-ORDINARY = "ordinary"
+ORDINARY, TWIN, FREE_RIDER = "ordinary", "twin", "free rider"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,26 +29,50 @@ class Trial:
     """The share of each client's records that is noisy."""
     spectrum: Floats | None = None
     """The singular values of the full utility matrix."""
+    sizes: Items | None = None
+    """Each client's number of records, where they differ."""
+    single: "Trial | None" = None
+    """The same run without the second twin."""
 
     def measures(self, estimator: str) -> dict[str, float]:
         """Score one valuation. An unvalued client counts as 0, as it does in FedSV's paper."""
         valuation = self.valuations[estimator]
         values, roles = np.nan_to_num(valuation.values), np.array(self.roles)
+        honest = roles != FREE_RIDER if ORDINARY in self.roles else np.ones(len(roles), bool)
         found: dict[str, SupportsFloat] = {}
         if TRUTH in self.valuations and estimator != TRUTH:
             truth = self.valuations[TRUTH].values
-            found["spearman"] = _spearman(values, truth)
-            found["error"] = np.linalg.norm(values - truth) / np.linalg.norm(truth)
+            errors = np.abs(values - truth)[honest]
+            found["spearman"] = _spearman(values[honest], truth[honest])
+            found["error"] = np.linalg.norm(errors) / np.linalg.norm(truth[honest])
             if np.nansum(valuation.stderr):
-                found["within 2 s.e."] = np.mean(np.abs(values - truth) <= 2 * valuation.stderr)
+                found["within 2 s.e."] = np.mean(errors <= 2 * valuation.stderr[honest])
+        if self.sizes is not None:
+            found["evaluations"] = valuation.evaluations
+            if estimator == TRUTH:
+                found["size spearman"] = _spearman(values[honest], self.sizes[honest])
+            else:
+                found["honest unbacked"] = np.isin(valuation.clients, valuation.unbacked)[
+                    honest
+                ].mean()
+                groups = valuation.duplicates
+                twins = tuple(valuation.clients[:2]) if TWIN in self.roles else ()
+                found["false duplicates"] = sum(group != twins for group in groups)
+                if twins:
+                    found["twins flagged"] = twins in groups
+        if self.single is not None:
+            found["twins' pay"] = _pay(valuation)[roles == TWIN].sum()
+            found["pay alone"] = _pay(self.single.valuations[estimator])[0]
+        if not honest.all():
+            found["rider's pay / equal"] = _pay(valuation)[~honest].mean() * len(roles)
         if estimator == TRUTH and self.spectrum is not None:
             found["rank at 1%"] = np.count_nonzero(self.spectrum > 0.01 * self.spectrum[0])
-        if "twin" in self.roles:
-            found["twins' d"] = difference = relative_difference(*values[roles == "twin"])
+        if TWIN in self.roles:
+            found["twins' d"] = difference = relative_difference(*values[roles == TWIN])
             found["P(d > 0.5)"] = difference > 0.5
         if self.noise is not None and len(set(self.noise)) > 2:
             found["noise spearman"] = _spearman(values, -self.noise)
-        for role in sorted(set(self.roles) - {ORDINARY, "twin"}):
+        for role in sorted(set(self.roles) - {ORDINARY, TWIN}):
             own = roles == role
             found[f"{role} share"] = values[own].sum() / (np.abs(values).sum() or 1.0)
             if role in ("attacker", "flipped"):
@@ -68,6 +92,12 @@ class Setup(Checked, ABC):
     @abstractmethod
     def run(self, estimators: list[Choice], seed: int, data_dir: Path | None) -> Trial:
         """Simulate one run on Flower, and value it in each way."""
+
+
+def _pay(valuation: Valuation) -> Floats:
+    """Return each client's share of all positive values."""
+    positive = np.nan_to_num(valuation.values).clip(0)
+    return np.asarray(positive / (positive.sum() or 1.0))
 
 
 def _spearman(first: Floats, second: Floats) -> float:

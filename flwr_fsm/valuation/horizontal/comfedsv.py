@@ -21,7 +21,8 @@ class ComFedSV(Estimator):
     """Complete the matrix of utilities, rounds × coalitions (Fan et al., arXiv 2109.09046).
 
     Only the clients of the first round are valued, so it must be a full one. Beyond 12 clients
-    the columns are the prefixes of sampled permutations, N log N of them by default.
+    the columns are the prefixes of sampled permutations, N log N of them by default. The values
+    have no standard error, as that of the completion is unknown.
     """
 
     rank: int = 1
@@ -33,15 +34,23 @@ class ComFedSV(Estimator):
         if self.permutations is not None:
             as_count(self.permutations, "permutations")
 
-    def estimate(self, history: History, game: Game, ledger: Earnings) -> None:
-        clients = history.rounds[0].clients
+    def estimate(self, history: History, game: Game) -> Earnings:
+        ledger, clients = Earnings(), history.rounds[0].clients
         if history.rounds[0].absent or not clients:
-            raise InputError("ComFedSV needs every client in round 1: set full_first_round=True")
+            raise InputError(
+                "ComFedSV needs every client in round 1: set survey or full_first_round"
+            )
         n = len(clients)
         if n <= 12 and self.permutations is None:
             total = self._summed_utilities(history, game, ledger, all_coalitions(n))
-            ledger.add(clients, ShapleyValues(exact_values(total), np.zeros(n), 0))
-            return
+            values = exact_values(total)
+        else:
+            values = self._sampled_values(history, game, ledger, n)
+        ledger.add(clients, ShapleyValues(values, np.zeros(n), 0))
+        ledger.forget_errors()
+        return ledger
+
+    def _sampled_values(self, history: History, game: Game, ledger: Earnings, n: int) -> Floats:
         count = math.ceil(n * math.log(n)) if self.permutations is None else self.permutations
         if not 2 <= count <= 2**28 // n**2:
             raise InputError(f"permutations must be 2 to {2**28 // n**2} for {n} clients")
@@ -49,9 +58,7 @@ class ComFedSV(Estimator):
         coalitions = np.concatenate([prefixes(order) for order in orders])
         distinct, inverse = distinct_rows(np.packbits(coalitions, axis=1))
         total = self._summed_utilities(history, game, ledger, coalitions[distinct])
-        added = marginals(orders, total[inverse].reshape(count, n + 1))
-        stderr = added.std(axis=0, ddof=1) / math.sqrt(count)
-        ledger.add(clients, ShapleyValues(added.mean(axis=0), stderr, 0))
+        return np.asarray(marginals(orders, total[inverse].reshape(count, n + 1)).mean(axis=0))
 
     def _summed_utilities(
         self, history: History, game: Game, ledger: Earnings, coalitions: Mask

@@ -1,6 +1,6 @@
 """One round of training as a game: a coalition's utility is the loss that its updates remove."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
@@ -9,9 +9,9 @@ import numpy as np
 from flwr_fsm.arrays import Floats, Mask
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.valuation.evaluators import Evaluator
-from flwr_fsm.valuation.horizontal.history import ModelLayout
+from flwr_fsm.valuation.horizontal.layout import ModelLayout
 from flwr_fsm.valuation.mixes import Mixes
-from flwr_fsm.valuation.shapley.sampling import BatchUtility
+from flwr_fsm.valuation.shapley.sampling import BatchUtility, smallest_budget
 from flwr_fsm.valuation.shapley.values import ShapleyValues, shapley_values
 
 GameName: TypeAlias = Literal["additive", "average"]
@@ -34,6 +34,10 @@ class Game:
     budget: int | None = None
     """The most coalitions to score in a round."""
     seed: int = 0
+    players: Mapping[int, Hashable] = field(default_factory=dict)
+    """Clients with the same player join a coalition together, and split its value by weight."""
+    effort: float = np.inf
+    """Without a `budget`, at most this many times the fewest coalitions that give values."""
 
     def __post_init__(self) -> None:
         check_word("game", self.name, get_args(GameName))
@@ -42,7 +46,7 @@ class Game:
 
     def utility(self, model: Floats, clients: Sequence[int], updates: Floats) -> BatchUtility:
         """Return the utility of coalitions of `clients`, who sent `updates` to `model`."""
-        weights = np.array([self.weights.get(client, 1.0) for client in clients], dtype=float)
+        weights = self._weights(clients)
         losses = self.evaluator.around(self.layout, model, updates)
         shares = weights / weights.sum()
         before = losses(Mixes(np.zeros((1, len(clients)), bool), shares, np.ones(1)))[0]
@@ -63,24 +67,39 @@ class Game:
         """Return the Shapley values of one round."""
         utility = self.utility(model, clients, updates)
         # Known null players sit out: it is cheaper, and rounding cannot give them a value.
-        playing = np.flatnonzero(updates.any(axis=1) | (self.name == "average"))
+        playing = np.flatnonzero(updates.any(axis=1) | (self.name == "average")).tolist()
+        seats: dict[Hashable, int] = {}
+        players = (self.players.get(clients[row], clients[row]) for row in playing)
+        seat = np.array([seats.setdefault(player, len(seats)) for player in players], dtype=int)
 
-        def among_playing(coalitions: Mask) -> Floats:
+        def among_players(coalitions: Mask) -> Floats:
             everyone = np.zeros((len(coalitions), len(clients)), dtype=bool)
-            everyone[:, playing] = coalitions
+            everyone[:, playing] = coalitions[:, seat]
             return utility(everyone)
 
         found = shapley_values(
-            utility if len(playing) == len(clients) else among_playing,
-            len(playing),
-            budget=self._default_budget(len(playing)) if self.budget is None else self.budget,
+            utility if len(seats) == len(clients) else among_players,
+            len(seats),
+            budget=self._budget(len(seats), self.effort),
             batched=True,
             seed=np.random.default_rng([self.seed, server_round]),
         )
+        weights = self._weights(clients)[playing]
+        parts = weights / np.bincount(seat, weights)[seat]
         values, stderr = np.zeros((2, len(clients)))
-        values[playing], stderr[playing] = found.values, found.stderr
+        values[playing], stderr[playing] = found.values[seat] * parts, found.stderr[seat] * parts
         return ShapleyValues(values, stderr, found.evaluations)
 
-    def _default_budget(self, n: int) -> int:
-        """Allow for a nearly quadratic game, or for one in which small coalitions dominate."""
-        return max(1024, 12 * n if self.name == "additive" else n * min(n, 200))
+    def is_at_most(self, n: int) -> bool:
+        """Tell whether more `effort` would score no more coalitions of `n` players."""
+        return self._budget(n, self.effort) == self._budget(n, np.inf)
+
+    def _weights(self, clients: Sequence[int]) -> Floats:
+        return np.array([self.weights.get(client, 1.0) for client in clients], dtype=float)
+
+    def _budget(self, n: int, effort: float) -> int:
+        if self.budget is not None:
+            return self.budget
+        # Allow for a nearly quadratic game, or for one in which small coalitions dominate.
+        most = max(1024, 12 * n if self.name == "additive" else n * min(n, 200))
+        return int(min(most, effort * smallest_budget(n)))

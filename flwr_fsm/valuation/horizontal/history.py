@@ -1,57 +1,23 @@
 """What a training run leaves for valuation: each round's model, and the updates that came back."""
 
+import copy
 import errno
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from flwr_fsm.arrays import Floats, Mask
-from flwr_fsm.errors import InputError
 from flwr_fsm.storage import cache_dir
-
-Model: TypeAlias = dict[str, NDArray[Any]]
+from flwr_fsm.valuation.horizontal.layout import Model, ModelLayout
 
 MAX_LENGTH_RATIO = 100.0
 """An update is set aside if it is longer than the model, and this many times longer than the
 median update of every round so far."""
-
-
-class ModelLayout:
-    """Maps a model's floating-point arrays to one vector and back.
-
-    Other arrays, such as the step counters of batch normalisation, keep their first values.
-    """
-
-    def __init__(self, model: Model) -> None:
-        self.shapes = {key: array.shape for key, array in model.items()}
-        self._fixed = {key: array for key, array in model.items() if array.dtype.kind != "f"}
-        self._dtypes = {key: array.dtype for key, array in model.items() if key not in self._fixed}
-        self._ends = np.cumsum([model[key].size for key in self._dtypes], dtype=int)
-        if not self._ends.any():
-            raise InputError("the model has no floating-point arrays, so updates cannot be valued")
-        self.size = int(self._ends[-1])
-        self.dtype = np.result_type(np.float32, *self._dtypes.values())
-
-    def flatten(self, model: Model) -> Floats:
-        """Return the model as one vector."""
-        return np.concatenate([model[key].ravel() for key in self._dtypes], dtype=self.dtype)
-
-    def unflatten(self, vectors: Floats) -> Model:
-        """Return the arrays of a stack of vectors, each with the stack's first axis."""
-        lead = vectors.shape[:-1]
-        parts = dict(zip(self._dtypes, np.split(vectors, self._ends[:-1], axis=-1), strict=True))
-        return {
-            key: np.broadcast_to(self._fixed[key], lead + shape)
-            if key in self._fixed
-            else parts[key].reshape(lead + shape).astype(self._dtypes[key], copy=False)
-            for key, shape in self.shapes.items()
-        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +34,8 @@ class TrainingRound:
     """Those who were connected, but not asked."""
     failed: tuple[int, ...]
     """Those who were asked, and sent nothing usable."""
+    surveyed: tuple[int, ...] = ()
+    """Those of `clients` who were asked for valuation only, unknown to the strategy."""
 
 
 class History:
@@ -109,6 +77,7 @@ class History:
         trained: Mapping[int, Model],
         absent: Iterable[int] = (),
         failed: Iterable[int] = (),
+        surveyed: Collection[int] = (),
     ) -> None:
         """Record a round: the model sent out, and the model that each client sent back.
 
@@ -127,9 +96,33 @@ class History:
             updates[place] = updates[source]
         kept = tuple(clients[source] for source in usable)
         lost = tuple(sorted({*failed, *clients} - {*kept}))
+        extra = tuple(client for client in kept if client in surveyed)
         self.rounds.append(
-            TrainingRound(start, kept, updates[: len(kept)], tuple(sorted(absent)), lost)
+            TrainingRound(start, kept, updates[: len(kept)], tuple(sorted(absent)), lost, extra)
         )
+
+    def edited(self, updates: Iterable[tuple[TrainingRound, Floats | None]]) -> "History":
+        """Return a history of these rounds, each with a copy of other updates if it has any."""
+        other = copy.copy(self)
+        other.rounds, other._spare = [], self.allocate(0)
+        for round_, changed in updates:
+            if changed is not None:
+                round_ = replace(round_, updates=other._keep(len(changed)))
+                round_.updates[:] = changed
+            other.rounds.append(round_)
+        return other
+
+    def among(self, round_: TrainingRound, clients: Collection[int]) -> TrainingRound:
+        """Return `round_` as if only these `clients` had been connected."""
+        rows = [row for row, client in enumerate(round_.clients) if client in clients]
+        updates = round_.updates
+        if len(rows) < len(updates):
+            updates = np.take(updates, rows, axis=0, out=self.allocate(len(rows)), mode="clip")
+        lists: dict[str, Any] = {
+            name: tuple(client for client in getattr(round_, name) if client in clients)
+            for name in ("clients", "absent", "failed", "surveyed")
+        }
+        return replace(round_, updates=updates, **lists)
 
     def allocate(self, num_rows: int) -> Floats:
         """Return zeroed room for that many flattened models, on disk if memory is used up."""
@@ -170,5 +163,5 @@ class History:
         moving = np.sort(lengths[finite & (lengths > 0)])
         if len(moving) >= 3:
             self._typical = max(self._typical, float(moving[len(moving) // 2]))
-        limit = max(MAX_LENGTH_RATIO * self._typical, float(np.linalg.norm(model)))
+        limit = max(MAX_LENGTH_RATIO * self._typical, float(np.linalg.norm(model.astype(float))))
         return finite & (lengths <= limit) if self._typical else finite

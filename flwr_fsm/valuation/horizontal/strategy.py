@@ -1,11 +1,11 @@
 """Adds valuation to any strategy of Flower's Message API."""
 
-from collections.abc import Iterable, Mapping
-from logging import INFO, WARNING
+from collections.abc import Callable, Iterable
+from inspect import signature
+from logging import INFO
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.common import log
 from flwr.serverapp import Grid
@@ -13,17 +13,13 @@ from flwr.serverapp.strategy import Result, Strategy
 
 from flwr_fsm.errors import InputError
 from flwr_fsm.valuation.evaluators import Evaluator
-from flwr_fsm.valuation.horizontal.estimators import Estimator
 from flwr_fsm.valuation.horizontal.evaluate_fn import EvaluateFn, as_evaluator
-from flwr_fsm.valuation.horizontal.games import GameName
-from flwr_fsm.valuation.horizontal.history import History, Model
-from flwr_fsm.valuation.horizontal.value import value_history
-from flwr_fsm.valuation.replies import read_arrays
-from flwr_fsm.valuation.result import Valuation
-from flwr_fsm.wire import WireError
+from flwr_fsm.valuation.horizontal.recorder import TIMEOUT, Recorder, Upload, is_private, layers
+from flwr_fsm.valuation.horizontal.wrapper import Wrapper
+from flwr_fsm.wire import copy_content
 
 
-class Valued(Strategy):
+class Valued(Wrapper, Strategy):
     """Runs `strategy` and records its clients' updates. Call `value` once it has run.
 
     Nothing is evaluated during the run, and its result is the one that `strategy` gives alone.
@@ -31,18 +27,22 @@ class Valued(Strategy):
     Parameters
     ----------
     strategy
-        Any strategy whose clients reply with one `ArrayRecord`, shaped like the global model.
+        Any strategy whose clients reply with one `ArrayRecord`: the model's arrays, or some.
     evaluate_fn
         The server's evaluation function, as `Strategy.start` takes it; it is always called with
         round 0. Or an `Evaluator`, which is faster.
     minimize, maximize
         The metric of `evaluate_fn` that counts. The default is to minimize ``"loss"``.
+    survey
+        Whether the clients that `strategy` did not ask train too, for valuation alone: when they
+        first connect, and in rounds 2, 4, 8 and so on.
     full_first_round
-        Whether every connected client trains in round 1. This changes the run, but no client is
-        left unvalued, and ComFedSV needs it.
+        Whether `strategy` aggregates every connected client in round 1. This changes the run.
     drop_malformed
-        Whether to withhold from `strategy` the replies that cannot be decoded, have the wrong
-        arrays, or hold NaN. FedAvg would stop on those, or spread the NaN to every later round.
+        Whether to withhold from `strategy` the replies that hold NaN, which it would spread to
+        every later round, and those that are unlike the others, if it stops on them.
+    waive_privacy
+        Allows a strategy with differential privacy, whose guarantee does not cover the values.
     max_memory, directory
         Beyond this many bytes, updates are kept in an unnamed file in this folder.
 
@@ -60,61 +60,47 @@ class Valued(Strategy):
         *,
         minimize: str | None = None,
         maximize: str | None = None,
+        survey: bool = True,
         full_first_round: bool = False,
         drop_malformed: bool = True,
+        waive_privacy: bool = False,
         max_memory: int = 2**29,
         directory: str | Path | None = None,
     ) -> None:
         if not isinstance(strategy, Strategy):
             raise InputError(
-                "Valued wraps a strategy from flwr.serverapp.strategy, "
-                f"not {type(strategy).__module__}.{type(strategy).__name__}"
+                "Valued wraps a strategy from flwr.serverapp.strategy, not "
+                f"{type(strategy).__module__}.{type(strategy).__name__}. For one from "
+                "flwr.server.strategy, use LegacyValued"
             )
         if hasattr(strategy, "protocol"):
             raise InputError("a selection run has no model: value it with BallotRecorder")
         self.strategy = strategy
         self.evaluator = as_evaluator(evaluate_fn, minimize, maximize)
         self.full_first_round = full_first_round
-        self.drop_malformed = drop_malformed
-        self.history: History | None = None
-        self._storage: dict[str, Any] = {"max_memory": max_memory, "directory": directory}
-        self._configure, self._aggregate = strategy.configure_train, strategy.aggregate_train
-        self._sent = ArrayRecord()
-        self._asked: set[int] = set()
-        self._connected: set[int] = set()
-
-    def value(
-        self,
-        estimator: str | Estimator = "predicted",
-        *,
-        game: GameName = "additive",
-        weights: Mapping[int, float] | None = None,
-        budget: int | None = None,
-        seed: int = 0,
-    ) -> Valuation:
-        """Return each node's value in the rounds so far. See `value_history` for the options."""
-        if self.history is None:
-            raise InputError("there is nothing to value yet: call start() first")
-        return value_history(
-            self.history,
-            self.evaluator,
-            estimator,
-            game=game,
-            weights=weights,
-            budget=budget,
-            seed=seed,
+        private = is_private(strategy, waive_privacy)
+        self._recorder = Recorder(
+            self._open, survey, drop_malformed, private, max_memory, directory
         )
+        self._configure, self._aggregate = strategy.configure_train, strategy.aggregate_train
+        self._timeout: float | None = None
+        self._started = False
+        self._ask: Callable[[list[int]], list[Message]] | None = None
 
     def start(self, *args: Any, **kwargs: Any) -> Result:
         """Run the strategy's own `start`, which may be a loop of its own, and record afresh."""
-        self.history = None
+        self._recorder.forget()
+        given = signature(self.strategy.start).bind(*args, **kwargs).arguments
+        self._timeout = given.get("timeout", kwargs.get("timeout", TIMEOUT))
         own = vars(self.strategy)
         hooks = {"configure_train": self.configure_train, "aggregate_train": self.aggregate_train}
         shadowed = {name: own[name] for name in hooks if name in own}
         own.update(hooks)
+        self._started = True
         try:
             return self.strategy.start(*args, **kwargs)
         finally:
+            self._started = False
             for name in hooks:
                 del own[name]
             own.update(shadowed)
@@ -122,45 +108,33 @@ class Valued(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        if self.history is None:
-            self.history = History(_as_model(arrays), **self._storage)
         messages = list(self._configure(server_round, arrays, config, grid))
-        self._sent, self._connected = ArrayRecord(dict(arrays)), set(grid.get_node_ids())
-        if self.full_first_round and messages and not self.history.rounds:
-            like = messages[0]
-            messages += [
-                Message(like.content, node, like.metadata.message_type)
-                for node in sorted(self._connected - {m.metadata.dst_node_id for m in messages})
-            ]
-        self._asked = {message.metadata.dst_node_id for message in messages}
+        connected, self._ask = set(grid.get_node_ids()), None
+        if messages:
+            first, kind = messages[0].content, messages[0].metadata.message_type
+            content = copy_content(first)
+
+            def tasks(nodes: Iterable[int]) -> list[Message]:
+                return [Message(content, node, kind) for node in nodes]
+
+            if self.full_first_round and self.history is None:
+                messages += tasks(sorted(connected - {m.metadata.dst_node_id for m in messages}))
+            # A task made for one node is not for others to see. And a wrapper around this one
+            # may depend on who trains, as differential privacy does.
+            if self._started and all(m.content is first or m.content == first for m in messages):
+                self._ask = lambda nodes: list(
+                    grid.send_and_receive(tasks(nodes), timeout=self._timeout)
+                )
+        asked = {message.metadata.dst_node_id for message in messages}
+        self._recorder.begin_round({k: a.numpy() for k, a in arrays.items()}, asked, connected)
         return messages
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        if self.history is None:
-            raise InputError("aggregate_train was called before configure_train")
-        passed, trained = [], {}
-        for reply in replies:
-            node = reply.metadata.src_node_id
-            if not reply.has_error() and node in self._asked:
-                try:
-                    self._check_weight(reply)
-                    trained[node] = read_arrays(reply, self.history.layout.shapes)
-                except WireError as error:
-                    log(
-                        WARNING,
-                        "Round %d: malformed update of %d: %s",
-                        server_round,
-                        node,
-                        error,
-                    )
-                    if self.drop_malformed:
-                        continue
-            passed.append(reply)
-        absent, failed = self._connected - self._asked, self._asked - set(trained)
-        self.history.add(_as_model(self._sent), trained, absent, failed)
-        return self._aggregate(server_round, passed)
+        return self._recorder.end_round(
+            list(replies), lambda passed: self._aggregate(server_round, passed), self._ask
+        )
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -176,14 +150,15 @@ class Valued(Strategy):
         log(INFO, "\t├──> Recording updates for valuation")
         self.strategy.summary()
 
-    def _check_weight(self, reply: Message) -> None:
-        """Check the example count by which FedAvg and its subclasses weight a reply."""
-        if (key := getattr(self.strategy, "weighted_by_key", None)) is None:
-            return
-        counts = [record.get(key) for record in reply.content.metric_records.values()]
-        if not any(isinstance(count, int | float) and 0 <= count < np.inf for count in counts):
-            raise WireError(f"the reply has no usable {key!r}")
-
-
-def _as_model(arrays: ArrayRecord) -> Model:
-    return {key: array.numpy() for key, array in arrays.items()}
+    def _open(self, reply: Message) -> Upload | None:
+        if reply.has_error():
+            return None
+        arrays, metrics = reply.content.array_records, reply.content.metric_records
+        tensors = [{key: array.data for key, array in each.items()} for each in arrays.values()]
+        keys = (getattr(layer, "weighted_by_key", None) for layer in layers(self.strategy))
+        count: object = 1
+        if key := next(filter(None, keys), None):
+            count = next((record[key] for record in metrics.values() if key in record), None)
+        form = (*arrays, *((name, frozenset(record)) for name, record in metrics.items()))
+        node = reply.metadata.src_node_id
+        return Upload(node, tensors[0] if len(tensors) == 1 else None, count, form)

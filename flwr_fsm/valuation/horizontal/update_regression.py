@@ -19,10 +19,11 @@ from flwr_fsm.valuation.horizontal.covariance import Covariance
 from flwr_fsm.valuation.horizontal.history import History
 
 _POOLING = 16
+_SWEEPS = 10
 _MAX_UNEXPLAINED = 0.25
 _CLIENTS_TO_FIT = 32
 _UPDATES_TO_FIT = 160
-_UPDATES_PER_WINDOW = 1500
+_UPDATES_PER_WINDOW = 400
 _CELLS_PER_BLOCK = 2**23
 
 
@@ -109,11 +110,19 @@ class Predictor:
         return rows, whitener, whitened
 
     def _relative_lengths(self) -> Floats:
+        """Fit each update's length as its client's scale × its round's; return the clients'."""
         lengths = np.array([np.linalg.norm(update) for update in self._updates], dtype=float)
-        for time in np.unique(self._when[lengths > 0]):
-            moving = (self._when == time) & (lengths > 0)
-            lengths[moving] /= np.sort(lengths[moving])[moving.sum() // 2]
-        return np.bincount(self._who, lengths) / np.bincount(self._who)
+        moving, sightings = lengths > 0, np.bincount(self._who)
+        who, when, lengths = self._who[moving], self._when[moving], lengths[moving]
+        counts, scales = np.bincount(when), np.ones(len(sightings))
+        low, high = (np.cumsum(counts) - counts + (counts - odd) // 2 for odd in (1, 0))
+        for _ in range(_SWEEPS):
+            ratios = lengths / scales[who]
+            ranked = ratios[np.lexsort((ratios, when))]
+            # A round's scale is a median, so that no one client can move the others'.
+            rounds = np.sqrt(ranked[low[when]] * ranked[high[when]])
+            scales = np.bincount(who, lengths / rounds, len(scales)) / sightings
+        return scales
 
     def _regress_on(self, directions: Floats) -> Floats | None:
         """Return each client's mix of the directions, and keep only what it leaves unexplained.

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from flwr_fsm.cli.main import app
 from flwr_fsm.errors import InputError
 from flwr_fsm.experiment.valuation.data import adult, digits, mnist
+from flwr_fsm.experiment.valuation.federation import Federation, Population
 from flwr_fsm.experiment.valuation.study import read_study
-from flwr_fsm.experiment.valuation.training import Federation, Training
 from flwr_fsm.experiment.valuation.trial import TRUTH, Trial
 from flwr_fsm.valuation import Valuation
 
@@ -46,7 +46,9 @@ def test_json_repeats_and_writes_nothing(tmp_path, monkeypatch):
 def test_every_study_runs(path, tmp_path):
     small = ["--clients", 3, "--attackers", 1] if "selection" in path.stem else []
     small += ["--clients", 12] if "accuracy" in path.stem else []
-    seeds = 1 if "accuracy" in path.stem else 2
+    if path.stem.endswith(("defaults", "no-data", "second-node")):
+        small += ["--clients", 4]
+    seeds = 1 if path.stem.endswith(("accuracy", "no-data")) else 2
     printed = value(path, "--seeds", seeds, "--rounds", 2, *small, "--out", tmp_path)
     saved = json.loads((tmp_path / f"{path.stem}.json").read_text())
     assert list(saved["cases"]) == [case.name for case in read_study(path).cases]
@@ -61,7 +63,7 @@ def test_attackers_are_the_ones_who_get_the_attackers_values():
 
 
 def test_the_truth_holds_the_updates_that_were_really_sent():
-    federation = Federation(Training(twins=True, rounds=3), digits(), seed=0)
+    federation = Federation(Population(twins=True, rounds=3), digits(), seed=0)
     seen = federation.train()
     for part, whole in zip(seen.rounds, federation.everything(seen).rounds, strict=True):
         assert np.array_equal(part.updates, whole.updates[np.array(part.clients) - 1000])

@@ -121,6 +121,37 @@ def test_the_standard_error_has_the_size_of_the_real_one():
     assert 1 / 3 < np.linalg.norm(real) / np.linalg.norm(stated) < 3
 
 
+@pytest.mark.parametrize("estimator", ["fedsv", "comfedsv"])
+def test_an_error_that_is_unknown_is_not_reported_as_zero(estimator):
+    seen, full = train(rounds=3)
+    found = value_history(seen, LOSS, estimator)
+    assert all(row["stderr"] is row["low"] is None for row in found.shares())
+    assert not value_history(full, LOSS, "fedsv").stderr.any()
+
+
+@pytest.mark.parametrize("game", ["additive", "average"])
+def test_sampling_stops_once_it_is_small_beside_the_error_of_prediction(game):
+    seen, _ = train(n=10, per_round=3)
+    quick, exact = (value_history(seen, LOSS, game=game, budget=most) for most in (None, 1024))
+    assert np.linalg.norm(quick.values - exact.values) < np.linalg.norm(exact.stderr) / 2
+    assert game == "average" or 5 * quick.evaluations < exact.evaluations
+
+
+def test_a_prediction_outside_the_models_range_costs_no_round():
+    seen, _ = train(rounds=6)
+    real = np.vstack([r.model + r.updates for r in seen.rounds] + [seen.rounds[0].model])
+    low, high, refused = real.min(axis=0) - 1e-9, real.max(axis=0) + 1e-9, []
+
+    def loss(model):
+        flat = seen.layout.flatten(model)
+        refused.append(not np.all((low <= flat) & (flat <= high)))
+        return np.nan if refused[-1] else cross_entropy(model)
+
+    found = value_history(seen, Loss(loss))
+    assert any(refused) and not found.skipped_rounds
+    assert error(found, value_history(seen, Loss(cross_entropy))) < 0.2
+
+
 def test_a_users_gradients_improve_the_prediction():
     seen, full = train(n=4, rounds=8)
     truth = value_history(full, LOSS)
@@ -231,7 +262,7 @@ def test_comfedsv_equals_completing_the_whole_matrix():
         expected, abs=1e-3
     )
     sampled = value_history(seen, LOSS, ComFedSV(permutations=3000), game="average")
-    assert np.all(np.abs(sampled.values - expected) < 4 * sampled.stderr)
+    assert sampled.values == pytest.approx(expected, abs=0.01)
 
 
 def test_a_large_model_goes_to_disk_and_leaves_no_file(tmp_path):

@@ -3,7 +3,12 @@ import random
 import numpy as np
 import pytest
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
-from flwr.serverapp.strategy import FedAdam, FedAvg, FedMedian
+from flwr.serverapp.strategy import (
+    DifferentialPrivacyServerSideFixedClipping,
+    FedAdam,
+    FedAvg,
+    FedMedian,
+)
 
 from flwr_fsm import ProportionalGreedy
 from flwr_fsm.errors import InputError
@@ -55,7 +60,7 @@ def test_the_result_is_unchanged(kind):
     wrapped = run(strategy := Valued(inner, evaluate))
     assert wrapped.arrays["w"].data == alone.arrays["w"].data
     assert wrapped.evaluate_metrics_serverapp == alone.evaluate_metrics_serverapp
-    assert strategy.value().replies.sum() == 12
+    assert [len(round_.clients) for round_ in strategy.history.rounds] == [5, 5, 3, 5]
     assert "configure_train" not in vars(inner)
 
 
@@ -85,12 +90,109 @@ def test_evaluate_fn_gets_arrays_that_it_may_decode_or_change():
     assert strategy.value().values == pytest.approx(plain.value().values)
 
 
-def test_a_full_first_round_is_opt_in():
-    run(strategy := Valued(FedAvg(fraction_train=0.4), evaluate), rounds=1)
-    assert len(strategy.value().unvalued) == 3
-    run(strategy := Valued(FedAvg(fraction_train=0.4), evaluate, full_first_round=True), rounds=3)
-    assert [len(round_.clients) for round_ in strategy.history.rounds] == [5, 2, 2]
-    assert not strategy.value("comfedsv").unvalued
+def sizes(strategy):
+    return [len(round_.clients) for round_ in strategy.history.rounds]
+
+
+def test_surveys_leave_nobody_unvalued_and_cost_less_than_training():
+    run(strategy := Valued(FedAvg(fraction_train=0.4), evaluate), rounds=9)
+    assert sizes(strategy) == [5, 5, 2, 5, 2, 2, 2, 5, 2]
+    assert not strategy.value().unvalued and not strategy.value("comfedsv").unvalued
+    run(strategy := Valued(FedAvg(0.1), evaluate), lambda m, c: make_app()(m, first(c)), 14, 8)
+    assert sizes(strategy) == [14, 2, 2, 2, 2, 2, 2, 14]
+
+
+def first(context):
+    context.node_config["partition-id"] = 0
+    return context
+
+
+def test_fedsv_counts_only_those_whom_the_strategy_asked():
+    run(surveyed := Valued(FedAvg(fraction_train=0.4), evaluate), rounds=1)
+    run(plain := Valued(FedAvg(fraction_train=0.4), evaluate, survey=False), rounds=1)
+    assert len(plain.value().unvalued) == 3
+    np.testing.assert_array_equal(surveyed.value("fedsv").values, plain.value().values)
+
+
+def test_a_full_first_round():
+    run(strategy := Valued(FedAvg(0.4), evaluate, survey=False, full_first_round=True), rounds=3)
+    assert sizes(strategy) == [5, 2, 2]
+
+
+def test_a_task_made_for_one_node_goes_to_no_other():
+    class Personal(FedAvg):
+        def configure_train(self, *args):
+            messages = super().configure_train(*args)
+            for message in messages:
+                own = MetricRecord({"node": message.metadata.dst_node_id})
+                message.content = RecordDict({**message.content, "own": own})
+            return messages
+
+    run(strategy := Valued(Personal(fraction_train=0.4), evaluate), rounds=2)
+    assert sizes(strategy) == [2, 2]
+
+
+MASK = np.array([0, -np.inf])
+UNUSUAL = {
+    "frozen": lambda w, client: {"w": w},
+    "mask": lambda w, client: {"w": w, "other": MASK},
+    "one more": lambda w, client: {"w": w, "other": MASK, "state": np.full(3, client)},
+}
+
+
+@pytest.mark.parametrize("kind", UNUSUAL)
+def test_what_the_strategy_accepts_trains_as_before(kind):
+    def app(message, context):
+        client, w = context.node_config["partition-id"], message.content["arrays"]["w"].numpy()
+        arrays = UNUSUAL[kind](w + 0.1 * (TARGETS[client] - w), client)
+        record = ArrayRecord({key: Array(array) for key, array in arrays.items()})
+        content = RecordDict({"arrays": record, "metrics": MetricRecord({"num-examples": 1})})
+        return Message(content, reply_to=message)
+
+    def loss(server_round, arrays):
+        assert np.array_equal(arrays["other"].numpy(), MASK)
+        return evaluate(server_round, arrays)
+
+    def train(strategy):
+        random.seed(0)
+        arrays = ArrayRecord({"w": Array(np.zeros(2)), "other": Array(MASK)})
+        return run_app(lambda grid, _: strategy.start(grid, arrays, 4), app, 5).arrays
+
+    alone, wrapped = train(FedAvg()), train(strategy := Valued(FedAvg(), loss))
+    assert {key: a.data for key, a in wrapped.items()} == {key: a.data for key, a in alone.items()}
+    assert strategy.value().total == pytest.approx(2 - evaluate(0, alone)["loss"])
+
+
+def private(fraction=1.0):
+    return DifferentialPrivacyServerSideFixedClipping(FedAvg(fraction), 0.1, 0.05, 5)
+
+
+def run_private(strategy, app):
+    """Flower's wrapper cannot clip an array of integers, so the model has none."""
+
+    def without_steps(message, context):
+        reply = app(message, context)
+        reply.content.get("arrays", {}).pop("steps", None)
+        return reply
+
+    arrays = ArrayRecord({"w": Array(np.zeros(2))})
+    return run_app(lambda grid, _: strategy.start(grid, arrays, 4), without_steps, 5)
+
+
+def test_differential_privacy_is_not_undone_unasked():
+    with pytest.raises(InputError, match="waive_privacy"):
+        Valued(private(), evaluate)
+    run_private(strategy := Valued(private(0.4), evaluate, waive_privacy=True), make_app())
+    assert sizes(strategy) == [2, 2, 2, 2]
+    lengths = np.linalg.norm(np.vstack([r.updates for r in strategy.history.rounds]), axis=1)
+    assert lengths.max() == pytest.approx(0.05)
+
+
+def test_the_weight_is_checked_inside_a_wrapper():
+    strategy = Valued(private(), evaluate, waive_privacy=True)
+    result = run_private(strategy, make_app(MALFORMED["nan count"]))
+    assert np.isfinite(result.arrays["w"].numpy()).all()
+    assert strategy.value().unvalued == [1004]
 
 
 def test_a_free_rider_is_worth_zero():
@@ -118,6 +220,7 @@ MALFORMED = {
     "missing key": lambda content, w: content["arrays"].pop("w"),
     "no arrays": lambda content, w: content.pop("arrays"),
     "nan count": lambda content, w: content["metrics"].update({"num-examples": np.nan}),
+    "one more metric": lambda content, w: content["metrics"].update({"mine": 1}),
     "crash": crash,
 }
 
@@ -125,7 +228,7 @@ MALFORMED = {
 @pytest.mark.parametrize("fault", MALFORMED)
 def test_a_malformed_update_cannot_spoil_the_others(fault):
     run(clean := Valued(FedAvg(), evaluate), nodes=4)
-    run(strategy := Valued(FedAvg(), evaluate), make_app(MALFORMED[fault]))
+    run(strategy := Valued(FedAvg(fraction_evaluate=0), evaluate), make_app(MALFORMED[fault]))
     found = strategy.value()
     assert found.values[:4] == pytest.approx(clean.value().values)
     assert found.unvalued == [1004]
