@@ -51,7 +51,8 @@ def main() -> int:
         print(f"{name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
         print(outcome.text, flush=True)
         if options.write and outcome.complete:
-            PAGE.write_text(replace_section(PAGE.read_text("utf-8"), name, outcome.text), "utf-8")
+            page = replace_section(PAGE.read_text("utf-8"), name, outcome.for_docs)
+            PAGE.write_text(page, "utf-8")
         if outcome.failed:
             failed.append(name)
     if failed:

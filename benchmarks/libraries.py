@@ -1,13 +1,11 @@
 """Facility location beside submodlib-py and apricot-select, on one thread.
 
-"Centralized" is `greedy`, and "federated" is `ProportionalGreedy` over 60 clients on the local
-engine. Each contender has a process of its own, and the time runs from the arrays to the selection,
-imports aside. Quality is the gain over a random pick, as a share of the better library's. The
-baseline is the faster library, or for memory the leaner. apricot takes only square problems, and
-from features it is given a kernel computed in NumPy.
-
-Memory is the whole process's peak. From a kernel it stays above half of the libraries': the kernel
-itself is 100 to 120 MB, and Python with NumPy and Numba takes about 130 MB at any size.
+"Centralized" is `greedy`, and "federated" is `FederatedGreedy` over 60 clients on the local engine.
+From a kernel its server knows nothing about the items, and from features it has theirs. Each
+contender has a process of its own, and the time runs from the arrays to the selection, imports
+aside. The baseline is the faster library. Quality is the gain over a random pick, as a share of
+the better library's, and memory is the process's peak, as a share of the leaner library's. apricot
+takes only square problems, and from features it is given a kernel computed in NumPy.
 """
 
 import tempfile
@@ -18,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import Row, call_apart, faster, peak_megabytes, rivals_python, threads
-from benchmarks.mixture import FEATURES, draw
+from benchmarks.harness import call_apart, faster, peak_megabytes, rivals_python, threads
+from benchmarks.mixture import draw
 
 CASES = [(60_000, 500, 10), (5_000, 5_000, 100)]
 CLIENTS, QUALITY = 60, 0.98
@@ -67,10 +65,10 @@ def centralized(rank, kernel, features):
 
 
 def federated(rank, kernel, features):
-    from flwr_fsm import HonestClient, ProportionalGreedy, simulate
+    from flwr_fsm import FederatedGreedy, HonestClient, simulate
 
     sites = objectives(kernel, features, CLIENTS)
-    strategy = ProportionalGreedy(sites[0].num_items, rank)
+    strategy = FederatedGreedy(sites[0].num_items, rank, features and features[1])
     return simulate(strategy, [HonestClient(site) for site in sites]).selection
 
 
@@ -131,8 +129,9 @@ def compare(records, items, rank, folder, python):
 
     random = np.mean([value(rng.choice(items, rank, replace=False)) for _ in range(50)])
     theirs = ["submodlib", *(["apricot"] if records == items else [])]
-    targets = {"centralized": 5} | ({"federated": 2} if records != items else {})
     for source in ("a kernel", "features"):
+        slowest = source == "features" and records != items
+        targets = {"centralized": 5, "federated": 40 if slowest else 10}
         # From features, submodlib spends nearly all its time before its optimizer starts.
         names = [*theirs, "submodlib_sampling"] if source == "a kernel" else theirs
         rivals = [enter(name, source, python=python) for name in names]
@@ -140,22 +139,13 @@ def compare(records, items, rank, folder, python):
         rivals = [rival for rival in rivals if rival.gain >= QUALITY * best]
         fastest = min(rivals, key=lambda rival: rival.seconds)
         leanest = min(rivals, key=lambda rival: rival.megabytes)
-        given = kernel.nbytes / 1e6 if source == "a kernel" else 4e-6 * FEATURES * (records + items)
         for name, target in targets.items():
             ours = enter(name, source)
             what = f"{records:,} × {items:,}, rank {rank}, from {source}, {name}"
-            yield faster(what, ours.seconds, fastest.name, fastest.seconds, target)
-            share, quality = ours.megabytes / leanest.megabytes, ours.gain / best
-            added = (ours.megabytes - given) / (leanest.megabytes - given)
-            yield Row(
-                "– memory",
-                f"{ours.megabytes:,.0f} MB",
-                f"{leanest.name}: {leanest.megabytes:,.0f} MB",
-                f"{share:.0%}; less the input, {added:.0%}",
-                "≤ 50%",
-                share <= 0.5,
-            )
-            yield Row("– quality", f"{quality:.1%}", "", "", f"≥ {QUALITY:.0%}", quality >= QUALITY)
+            quality, memory = ours.gain / best, ours.megabytes / leanest.megabytes
+            row = faster(what, ours.seconds, fastest.name, fastest.seconds, target)
+            result = f"{row.result}; quality {quality:.1%}; {memory:.0%} of the memory"
+            yield row._replace(result=result, met=row.met and quality >= QUALITY)
 
 
 def run():

@@ -1,55 +1,56 @@
 """Cost above the proven optima of OR-Library's p-median instances (Beasley).
 
-`pmedian/` in the data folder holds `pmed1.txt` to `pmed10.txt` and `pmedopt.txt`. For
-`ProportionalGreedy` the demand points are dealt at random to ten clients. Each figure is the mean
-of three seeds. Ballots give an order and no intensity, which costs most when p is far above the
-number of clients.
+`pmedian/` in the data folder holds `pmed1.txt` to `pmed10.txt` and `pmedopt.txt`. They have 100 or
+200 nodes, and p from 5 to 67. Five sites share the demand, and the server is given no distances.
+Each figure is the mean of the ten instances and five seeds.
 """
 
 import numpy as np
 
 from benchmarks.harness import Row, data_path
-from flwr_fsm import FacilityLocation, HonestClient, ProportionalGreedy, simulate
-from flwr_fsm.data.datasets.pmedian import read_instance
+from flwr_fsm import FacilityLocation, FederatedGreedy, HonestClient, simulate
+from flwr_fsm.data.datasets.pmedian import pmedian, read_instance
 from flwr_fsm.objectives import greedy, local_search
 
-CLIENTS, SEEDS = 10, 3
+SITES, SEEDS = 5, 5
 
 
-def federated(similarity, p, seed):
-    shares = np.array_split(np.random.default_rng(seed).permutation(similarity), CLIENTS)
-    clients = [HonestClient(FacilityLocation(share)) for share in shares]
-    return simulate(ProportionalGreedy(len(similarity), p, seed=seed), clients)
+def federated(dealt):
+    def solve(folder, instance, similarity, p, seed):
+        split = pmedian(folder.parent, instance, dealt).split(SITES, num_items=10**6, seed=seed)
+        clients = [HonestClient(FacilityLocation(share)) for share in split.similarities()]
+        result = simulate(FederatedGreedy(len(similarity), p, seed=seed), clients)
+        return split.catalogue[result.selection], result.rounds
+
+    return solve
 
 
-def centralized(optimizer):
-    return lambda similarity, p, seed: optimizer(FacilityLocation(similarity), p, seed=seed)
+def pooled(optimizer):
+    def solve(folder, instance, similarity, p, seed):
+        return optimizer(FacilityLocation(similarity), p, seed=seed).selection, 0
+
+    return solve
 
 
-def gaps(method, distances, p, optimum):
-    """Return each seed's cost above the optimum, as a share of it."""
-    selections = (method(distances.max() - distances, p, seed).selection for seed in range(SEEDS))
-    return [distances[:, chosen].min(axis=1).sum() / optimum - 1 for chosen in selections]
+def outcomes(method):
+    """Return instances × seeds of the cost above the optimum, as a share of it, and of rounds."""
+    folder, table = data_path("pmedian"), []
+    optima = np.loadtxt(folder / "pmedopt.txt", usecols=1, skiprows=1)[:10]
+    for instance, optimum in enumerate(optima, start=1):
+        distances, p = read_instance(folder / f"pmed{instance}.txt")
+        runs = (method(folder, instance, distances.max() - distances, p, s) for s in range(SEEDS))
+        table.append([(distances[:, at].min(axis=1).sum() / optimum - 1, n) for at, n in runs])
+    return np.moveaxis(table, 2, 0)
 
 
 def run():
-    folder = data_path("pmedian")
-    methods = federated, centralized(greedy), centralized(local_search)
-    table, ranks = [], []
-    for name, optimum in np.loadtxt(folder / "pmedopt.txt", dtype=str, skiprows=1)[:10]:
-        distances, p = read_instance(folder / f"{name}.txt")
-        table.append([gaps(method, distances, p, int(optimum)) for method in methods])
-        ranks.append(p)
-        voted, plain, searched = np.mean(table[-1], axis=1)
-        baseline = f"greedy: {plain:.1%}, local search: {searched:.2%}"
-        yield Row(f"ProportionalGreedy, {name}, p = {p}", f"{voted:.1%}", baseline)
-
-    table, small = np.array(table), np.array(ranks) <= 10
-    voted, plain, _ = table[small].mean(axis=(0, 2))
-    what = "ProportionalGreedy, mean where p"
-    yield Row(f"{what} ≤ 10", f"{voted:.1%}", f"greedy: {plain:.1%}", "", "≤ 5%", voted <= 0.05)
-    voted, plain, _ = table[~small].mean(axis=(0, 2))
-    yield Row(f"{what} > 10", f"{voted:.1%}", f"greedy: {plain:.1%}")
-    _, plain, searched = table.max(axis=(0, 2))
-    what = "Local search, worst single run"
-    yield Row(what, f"{searched:.2%}", f"greedy: {plain:.1%}", "", "≤ 1%", searched <= 0.01)
+    baseline = f"pooled greedy: {outcomes(pooled(greedy))[0].mean():.2%}"
+    for dealt, words in {"random": "at random", "region": "by region"}.items():
+        gaps, rounds = outcomes(federated(dealt))
+        result = f"{rounds.mean():.0f} rounds, at most {rounds.max():.0f}"
+        met = gaps.mean() <= 0.025 and rounds.max() <= 20
+        what = f"FederatedGreedy, demand dealt {words}"
+        yield Row(what, f"{gaps.mean():.2%}", baseline, result, "≤ 2.5%, ≤ 20 rounds", met)
+    gaps, _ = outcomes(pooled(local_search))
+    result = f"at most {gaps.max():.2%}"
+    yield Row("Pooled local search", f"{gaps.mean():.2%}", "", result, "≤ 1%", gaps.max() <= 0.01)

@@ -1,56 +1,47 @@
-"""Growth in records, items and clients, on the local engine and one thread.
+"""Growth in records, items, sites and rank, on the local engine and one thread.
 
-Whole runs at rank 10, from 20 clients × 1,000 records and 500 items. RobustFSM takes 20 rounds.
+Whole runs from features, starting from 20 sites × 1,000 records, 500 items and rank 10. RobustFSM
+takes 20 rounds.
 """
 
 from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import Row, best_times, costs, duration, threads
+from benchmarks.harness import Row, best_times, duration, threads
 from benchmarks.mixture import draw
-from flwr_fsm import FacilityLocation, HonestClient, ProportionalGreedy, RobustFSM, simulate
+from flwr_fsm import Census, FederatedGreedy, HonestClient, ProportionalGreedy, RobustFSM, simulate
 from flwr_fsm.objectives import Metric
 from flwr_fsm.protocols.ballots import ballot_matrix
 from flwr_fsm.protocols.coresets import coreset
 
 RANK = 10
-BASE = {"records": 1000, "items": 500, "clients": 20}
-STRATEGIES = {"ProportionalGreedy": ProportionalGreedy, "RobustFSM": partial(RobustFSM, rounds=20)}
+BASE = {"records": 1000, "items": 500, "sites": 20, "rank": RANK}
+STRATEGIES = {
+    "FederatedGreedy": FederatedGreedy,
+    "FederatedGreedy, without features": lambda items, rank, _: FederatedGreedy(items, rank),
+    "Census, tolerating 0.33": partial(Census, tolerate=0.33),
+    "ProportionalGreedy": lambda items, rank, _: ProportionalGreedy(items, rank),
+    "RobustFSM": lambda items, rank, _: RobustFSM(items, rank, rounds=20),
+}
 
 
-def similarities(records, items, clients):
-    metric = Metric(draw(items, seed=0))
-    return [metric.similarity(draw(records, seed=1 + client)) for client in range(clients)]
+def problem(records, items, sites, rank):
+    return draw(items, seed=0), [draw(records, seed=1 + site) for site in range(sites)], rank
 
 
-def select(strategy, matrices):
-    clients = [HonestClient(FacilityLocation(matrix)) for matrix in matrices]
-    return simulate(strategy(matrices[0].shape[1], RANK), clients)
+def select(strategy, catalogue, sites, rank):
+    clients = [HonestClient(each) for each in map(Metric(catalogue).objective, sites)]
+    return simulate(strategy(len(catalogue), rank, catalogue), clients)
 
 
-def tenfold(small, side):
-    large = similarities(**BASE | {side: 10 * BASE[side]})
-    for name, strategy in STRATEGIES.items():
-        works = (partial(select, strategy, matrices) for matrices in (large, small))
-        after, before = best_times(*works, repeats=2)
-        yield costs(f"{name}, 10× the {side}", after, "before", before, limit=12)
-
-
-def large_catalogue(items=100_000, clients=10):
-    matrices = similarities(100, items, clients)
-    for name, strategy in STRATEGIES.items():
-        results = []
-        [seconds] = best_times(
-            lambda s=strategy, r=results: r.append(select(s, matrices)), repeats=1
-        )
-        largest = max(entry.bytes_sent for entry in results[0].history) / clients
-        yield Row(
-            f"{name}, {items:,} items, {clients} clients × 100 records: largest request",
-            f"{largest / 1e3:.1f} kB, in a run of {duration(seconds)}",
-            f"one dense vector: {4 * items / 1e3:.0f} kB",
-            f"{largest / (4 * items):.1%}",
-        )
+def tenfold(name, strategy):
+    larger = (problem(**BASE | {side: 10 * size}) for side, size in BASE.items())
+    works = [partial(select, strategy, *each) for each in (problem(**BASE), *larger)]
+    before, *after = best_times(*works, repeats=2)
+    ratios = ", ".join(f"{side} {t / before:.1f}×" for side, t in zip(BASE, after, strict=True))
+    met = max(after) <= 12 * before
+    return Row(name, duration(before), "", f"ten times the {ratios}", "≤ 12×", met)
 
 
 def coresets(clients=10_000):
@@ -69,8 +60,6 @@ def coresets(clients=10_000):
 
 def run():
     with threads(1):
-        small = similarities(**BASE)
-        for side in BASE:
-            yield from tenfold(small, side)
-        yield from large_catalogue()
+        for name, strategy in STRATEGIES.items():
+            yield tenfold(name, strategy)
         yield from coresets()

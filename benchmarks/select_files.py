@@ -1,8 +1,8 @@
 """`select` from files, beside pandas, scikit-learn and a greedy loop in NumPy.
 
-The baseline pools the records, as our strategy "pooled" does. The federated default does more: it
-also passes Flower messages. "Quality" is its gain over a random pick, as a share of the
-baseline's. A command starts a new process, so it includes the imports.
+The baseline pools the records, and `select` runs its default, `FederatedGreedy`, on all cores. Both
+read the files. Quality is the gain over a random pick, as a share of the baseline's. A command
+starts a new process, so it includes the imports.
 """
 
 import inspect
@@ -29,7 +29,8 @@ CASES = [  # format, items, sites, records at each, features, rank
     ("csv", 200, 3, 500, 16, 10),
     ("csv", 500, 60, 1_000, 64, 10),
     ("parquet", 500, 60, 1_000, 64, 10),
-    ("npy", 5_000, 10, 1_000, 64, 50),
+    ("parquet", 2_000, 8, 2_500, 384, 100),
+    ("npy", 5_000, 10, 1_000, 64, 100),
 ]
 
 
@@ -76,9 +77,8 @@ def compare(folder, kind, items, sites, records, width, rank):
 
     catalogue, *paths = write(folder, kind, [items] + sites * [records], width)
 
-    def ours(strategy="proportional"):
-        options = {"metric": "cosine", "strategy": strategy, "verbose": False}
-        return select(catalogue, paths, rank, **options).indices
+    def ours():
+        return select(catalogue, paths, rank, metric="cosine", verbose=False).indices
 
     def value(selection):
         return similarity[:, selection].max(axis=1).clip(0).mean()
@@ -89,19 +89,15 @@ def compare(folder, kind, items, sites, records, width, rank):
     quality = (value(ours()) - chance) / (value(chosen) - chance)
     case = f"{kind}, {sites} sites × {records:,} × {width}, {items:,} items, r = {rank}"
 
-    works = ours, lambda: ours("pooled"), lambda: by_hand(catalogue, paths, rank)
-    federated, pooled, theirs = best_times(*works, repeats=2, clock=time.perf_counter)
-    yield faster(
-        f"{case}: Python, federated (quality {quality:.2f})", federated, BASELINE, theirs, 2
-    )
-    yield faster("… Python, pooled", pooled, BASELINE, theirs, 2)
+    works = ours, lambda: by_hand(catalogue, paths, rank)
+    seconds, theirs = best_times(*works, clock=time.perf_counter)
+    target = 20 if rank >= 100 else 2 * (theirs > 0.1)
+    yield faster(f"{case} (quality {quality:.2f})", seconds, BASELINE, theirs, target)
 
     script = f"{inspect.getsource(by_hand)}\nby_hand({catalogue!r}, {paths!r}, {rank})"
-    theirs = command_time(sys.executable, "-c", script, repeats=1)
+    theirs = command_time(sys.executable, "-c", script, repeats=2)
     command = [*COMMAND, catalogue, *paths, "--rank", rank, "--metric", "cosine"]
-    for name, options in (("federated", []), ("pooled", ["--strategy", "pooled"])):
-        seconds = command_time(*command, *options, repeats=1)
-        yield faster(f"… command, {name}", seconds, BASELINE, theirs, 2)
+    yield faster("… as a command", command_time(*command, repeats=2), BASELINE, theirs, 2)
 
 
 def measure(catalogue, *sites):

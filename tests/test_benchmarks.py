@@ -22,13 +22,14 @@ def measure(monkeypatch, run):
 def test_a_missed_target_is_shown_and_fails(monkeypatch):
     outcome = measure(monkeypatch, lambda: [harness.faster("Work", 0.5, "NumPy", 2, target=5)])
     assert "| Work | 500 ms | NumPy: 2 s | 4.0× faster | ≥ 5×: **missed** |" in outcome.text
+    assert "| Work | 500 ms | NumPy: 2 s | 4.0× faster |\n" in outcome.for_docs
     assert outcome.failed and outcome.complete
 
 
 def test_a_skipped_or_broken_benchmark_may_not_replace_figures(monkeypatch):
     skipped = measure(monkeypatch, lambda: harness.data_path("no such folder"))
     broken = measure(monkeypatch, lambda: 1 / 0)
-    assert (skipped[1:], broken[1:]) == ((False, False), (False, True))
+    assert (skipped[2:], broken[2:]) == ((False, False), (False, True))
 
 
 def test_new_figures_replace_only_their_section():

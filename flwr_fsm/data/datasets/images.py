@@ -10,7 +10,7 @@ from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.data.datasets.colours import PALETTE_SIZE, bag_of_colours
 from flwr_fsm.data.datasets.dataset import Dataset
 from flwr_fsm.data.datasets.downloads import read_cifar10, read_mnist, read_pathmnist
-from flwr_fsm.data.embedding import DEFAULT_MODEL, embed
+from flwr_fsm.data.embedding import DEFAULT_MODEL, Pixels, embed
 from flwr_fsm.data.feature_cache import cached
 from flwr_fsm.objectives.kernels.histograms import overlap
 
@@ -50,18 +50,19 @@ def cifar10(data_dir: Path | None = None) -> Dataset:
 def pathmnist(data_dir: Path | None = None) -> Dataset:
     """PathMNIST's 89,996 training slides, with the paper's skewed catalogue."""
     images, labels = read_pathmnist(data_dir)
-    features = cached(
-        "embedding",
-        [DEFAULT_MODEL, PATHMNIST_SIZE, images],
-        lambda: embed(images, size=PATHMNIST_SIZE),
-    )
     return Dataset(
         labels,
-        class_aware_cosine(features, labels),
+        class_aware_cosine(slide_features(images), labels),
         rank=9,
         images=images,
         class_shares=PATHMNIST_CATALOGUE,
     )
+
+
+def slide_features(images: Pixels) -> Floats:
+    """Return the embeddings of PathMNIST's images, which take minutes to compute once."""
+    key = [DEFAULT_MODEL, PATHMNIST_SIZE, images]
+    return cached("embedding", key, lambda: embed(images, size=PATHMNIST_SIZE))
 
 
 def class_aware_cosine(features: Floats, labels: Items) -> Callable[[Items, Items], Floats]:
