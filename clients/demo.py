@@ -20,7 +20,8 @@ def with_records(node_config: UserConfig) -> UserConfig:
         return node_config
     index, count = int(node_config["partition-id"]), int(node_config["num-partitions"])
     path = _digits(f"site-{index}-of-{count}", slice(NUM_ITEMS + index, None, count))
-    return {"fsm-data": str(path), "fsm-name": path.stem, **node_config}
+    public = {"fsm-allow": "ranks,counts,sums"}  # These records are no secret.
+    return {"fsm-data": str(path), "fsm-name": path.stem, **public, **node_config}
 
 
 def _digits(name: str, rows: slice, labelled: bool = False) -> Path:

@@ -3,12 +3,13 @@
 import traceback
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, RecordDict
+from flwr.common.config import parse_config_args
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
-from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, RECORD_KEY_STATE
 from flwr.server.client_proxy import ClientProxy
 from flwr.server.server import fit_clients
 from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 from flwr_fsm.temporary import attribute
 
-__all__ = ["FlowerRun", "fit_clients"]
+__all__ = ["FlowerRun", "fit_clients", "parse_config_args"]
 
 FIT_ARRAYS, FIT_CONFIG = "fitins.parameters", "fitins.config"
 """The records of a ``train`` message that Flower hands to a `NumPyClient`'s `fit`."""
@@ -65,6 +66,31 @@ def is_unreadable_reply(error: Exception) -> bool:
 def is_secagg_stage(message: Message) -> bool:
     """Tell whether `message` belongs to a round of SecAgg+."""
     return RECORD_KEY_CONFIGS in message.content
+
+
+class SecaggRound(NamedTuple):
+    """What the server has told a site about a round of SecAgg+, up to the present stage."""
+
+    threshold: int
+    shares: int
+    encoding: tuple[object, ...]
+    """The largest weight, the clipping range, the quantization range and the modulus."""
+    peers: list[int]
+    """At the third stage, the sites with whose keys the reply is masked."""
+    survivors: list[int]
+    dropouts: list[int]
+
+
+def secagg_round(message: Message, context: Context) -> SecaggRound:
+    """Read a stage's message, and the state that Flower's mod has kept from earlier stages."""
+    state: Any = context.state.config_records.get(RECORD_KEY_STATE, {})
+    stage: Any = message.content.config_records[RECORD_KEY_CONFIGS]
+    return SecaggRound(
+        state.get("threshold", 0),
+        state.get("share_num", 0),
+        tuple(map(state.get, ("max_weight", "clipping_range", "target_range", "mod_range"))),
+        *(list(stage.get(key, ())) for key in ("srcs", "active_nids", "dead_nids")),
+    )
 
 
 def workflow_state(server_round: int) -> RecordDict:

@@ -27,6 +27,7 @@ def private_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
         patch.setenv("FLWR_HOME", str(home / ".flwr"))
+        patch.setenv("XDG_DATA_HOME", str(home / "data"))
         patch.setenv("FLWR_FSM_CACHE", str(home / "cache"))
         yield home
 

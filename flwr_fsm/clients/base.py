@@ -15,7 +15,7 @@ from flwr_fsm import wire
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.checks import as_count
 from flwr_fsm.errors import InputError
-from flwr_fsm.protocols.requests import Request, SumRequest
+from flwr_fsm.protocols.requests import CensusRequest, Request, SumRequest
 from flwr_fsm.wire import masked
 from flwr_fsm.wire.replies import MAX_TEXT
 
@@ -78,7 +78,10 @@ class SelectionClient(NumPyClient):
         rng = np.random.Generator(np.random.PCG64(_HashedSeed(seed, request.step)))  # type: ignore[arg-type]
         if isinstance(request, SumRequest):
             sums = self.sums(request, rng)
-            return [masked.encode_sums(sums)] if dense else wire.encode_sums(sums, server_round)
+            if dense:
+                return [masked.encode_sums(sums)]
+            noised = isinstance(request, CensusRequest) and bool(request.epsilon)
+            return wire.encode_sums(sums, server_round, whole=noised)
         ballot = self.ballot(request, rng)
         if dense:
             return [masked.encode_ballot(ballot, self.num_items)]

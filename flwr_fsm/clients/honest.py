@@ -1,15 +1,16 @@
 """The client that answers every request truthfully, from its own objective."""
 
-import zlib
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.clients.base import SelectionClient
 from flwr_fsm.constraints import top
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
+from flwr_fsm.privacy import noise
 from flwr_fsm.protocols.answers import honest_sums
+from flwr_fsm.protocols.bounded import Bounds
 from flwr_fsm.protocols.requests import (
     CensusRequest,
     ItemRequest,
@@ -18,7 +19,6 @@ from flwr_fsm.protocols.requests import (
     SumRequest,
     VoteRequest,
 )
-from flwr_fsm.wire import WireError
 
 
 class HonestClient(SelectionClient):
@@ -34,6 +34,8 @@ class HonestClient(SelectionClient):
         Identifies the catalogue that `objective` was built on.
     size : float, optional
         The weight of the site's records, if the objective's own `size` is not that.
+    units : array, optional
+        Each record's unit, such as its patient. In a noised census a unit counts once at most.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class HonestClient(SelectionClient):
         name: str | None = None,
         fingerprint: str | None = None,
         size: float | None = None,
+        units: ArrayLike | None = None,
     ) -> None:
         if not isinstance(objective, Objective):
             raise InputError(
@@ -52,23 +55,19 @@ class HonestClient(SelectionClient):
         super().__init__(objective.num_items, name=name, fingerprint=fingerprint)
         self.objective = objective
         self.size = objective.size if size is None else size
+        self.bounds = Bounds(None if units is None else np.asarray(units))
 
     def ballot(self, request: Request, rng: np.random.Generator) -> Items:
         return honest_ballot(self.objective, request, rng)
 
     def sums(self, request: SumRequest, rng: np.random.Generator) -> Floats:
         if isinstance(request, CensusRequest) and request.epsilon:
-            return self.noised_census(request.epsilon, rng)
+            return self.noised_census(request.epsilon)
         return honest_sums(self.objective, request, self.size)
 
-    def noised_census(self, epsilon: float, rng: np.random.Generator) -> Floats:
-        """Return the census with differential privacy."""
-        raise WireError("this client adds no noise, so it answers no census that has an epsilon")
-
-    def default_name(self) -> str:
-        """Return a checksum of the ten favourite items, so that unnamed sites keep one order."""
-        favourites = top(np.asarray(self.objective.gains([])), 10)
-        return f"site-{zlib.crc32(favourites.tobytes()):08x}"
+    def noised_census(self, epsilon: float) -> Floats:
+        """Return the census with fresh noise from OpenDP. Only a deployed site keeps a budget."""
+        return noise.noised(self.bounds.ticks(self.objective), self.bounds.resolution, epsilon)
 
 
 def honest_ballot(objective: Objective, request: Request, rng: np.random.Generator) -> Items:

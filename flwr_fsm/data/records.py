@@ -20,6 +20,7 @@ from flwr_fsm.objectives import (
     sphere,
 )
 from flwr_fsm.objectives.costs import from_costs
+from flwr_fsm.protocols.bounded import Bounds
 
 MATRIX_OBJECTIVES: dict[str, Callable[..., Objective]] = {
     "facility-location": FacilityLocation,
@@ -54,6 +55,10 @@ class Records:
     """Those of the columns to ignore that the source has."""
     names: Array | None = None
     """What the source calls each record, if that was asked for."""
+    units: Items | None = None
+    """A number for each record's unit, such as its patient, if a column names them."""
+    unlimited: bool = False
+    """Whether to go beyond `MAX_PAIRS`: a refusal would tell how many records there are."""
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -66,7 +71,13 @@ class Records:
         """Return some of the records."""
         weights = None if self.weights is None else self.weights[rows]
         names = None if self.names is None else self.names[rows]
-        return replace(self, values=self.values[rows], weights=weights, names=names, table=None)
+        units = None if self.units is None else self.units[rows]
+        values = self.values[rows]
+        return replace(self, values=values, weights=weights, names=names, units=units, table=None)
+
+    def bounds(self, max_weight: float = 1.0) -> Bounds:
+        """Return how much each of these records counts in a noised census."""
+        return Bounds(self.units, max_weight, unweighted=self.weights is None)
 
     def similarity(self, hold: bool | None = None) -> Any:
         """Return records × items, in a form that every objective takes. See `Metric.matrix`."""
@@ -74,7 +85,7 @@ class Records:
             return from_costs(self._costs(), self.catalogue.scale, self.catalogue.radius, hold)
         if self.catalogue.precomputed:
             return self.values
-        if len(self) * self.catalogue.num_items > MAX_PAIRS:
+        if len(self) * self.catalogue.num_items > MAX_PAIRS and not self.unlimited:
             raise InputError(
                 f"{len(self):,} records × {self.catalogue.num_items:,} items is above the limit of "
                 f"{MAX_PAIRS:,} pairs. Use a sample of the records, or fewer items"

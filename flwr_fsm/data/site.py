@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from flwr_fsm.arrays import Items
 from flwr_fsm.data import column_names
 from flwr_fsm.data.catalogue import Catalogue
 from flwr_fsm.data.column_names import fold
@@ -11,10 +14,11 @@ from flwr_fsm.data.degenerate import check_records
 from flwr_fsm.data.embedded import embed_records, text_column
 from flwr_fsm.data.features import check_places, check_rows, feature_matrix, gather
 from flwr_fsm.data.layout import Layout, matches
+from flwr_fsm.data.lenient import LenientTable, roles_by_form, usable_part
 from flwr_fsm.data.metrics import place_columns
 from flwr_fsm.data.pairs import is_long, read_pairs
 from flwr_fsm.data.readers import Source, read_table
-from flwr_fsm.data.readers.table import Column, Matrix, Table, listing
+from flwr_fsm.data.readers.table import Column, Matrix, Table, group_key, listing
 from flwr_fsm.data.records import Records
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import Objective
@@ -48,6 +52,8 @@ def load_records(
     model: str | None = None,
     name: str = "site",
     site_column: str | None = None,
+    unit_column: str | None = None,
+    private: bool = False,
 ) -> Records:
     """Read a site's file, folder of images, array or data frame.
 
@@ -66,6 +72,10 @@ def load_records(
         What messages call a source that is not a path.
     site_column
         The column that will split the table into sites.
+    unit_column
+        Names each record's unit, such as its patient, for a noised census.
+    private
+        Whether to leave out a record that cannot be used, so that no error depends on its values.
     """
     layout = layout or Layout()
     precomputed = catalogue.precomputed
@@ -75,12 +85,19 @@ def load_records(
         raise InputError("a model or a text column is given, but the catalogue holds numbers")
     if layout.pair_columns and not precomputed:
         raise InputError("a long table needs --metric precomputed or --metric distance")
-    table = read_table(source, name, layout, expected, documents=documents, vectors=not documents)
+    # Looking for a header of the server's choosing would test the first record for those words.
+    hints = () if private and not precomputed else expected
+    table = read_table(source, name, layout, hints, documents=documents, vectors=not documents)
     present = table.names if layout.ignore_columns else ()
     seen = frozenset(each for each in present if matches(each, layout.ignore_columns))
     if precomputed and is_long(table, catalogue, layout):
+        if unit_column:
+            raise InputError(f"{table.source}: a long table takes no unit column, only records")
         return replace(read_pairs(table, catalogue, layout, weight_column, site_column), seen=seen)
 
+    table, units = LenientTable.of(table) if private else table, None
+    if unit_column:
+        units, layout = _units(table, unit_column), layout.ignoring(unit_column)
     found = [each.name for each in table.columns if column_names.is_weight(each.name)]
     found = [
         each for each in found if each not in expected and not matches(each, layout.ignore_columns)
@@ -110,13 +127,21 @@ def load_records(
         if weights is None and table.find("weight") in rest:
             notes.append(f"{table.source}: to weigh the records by 'weight', pass --weight-column")
     _check_width(table, catalogue, values.shape[1])
+    names = tuple(each.name for each in columns) if table.named and table.matrix is None else None
+    records = Records(catalogue, table.source, values, weights, table, names or None, tuple(notes))
+    records = replace(records, seen=seen, units=units)
+    if private:
+        return usable_part(records)
     check_rows(table, values, catalogue.metric)
     if catalogue.metric == "haversine":
         check_places(table, catalogue.scaled(values))
-    names = tuple(each.name for each in columns) if table.named and table.matrix is None else None
-    return Records(
-        catalogue, table.source, values, weights, table, names or None, tuple(notes), seen=seen
-    )
+    return records
+
+
+def _units(table: Table, name: str) -> Items:
+    """Number the units, whatever their case and spacing. A record that names none gets −1."""
+    keys = np.array([group_key(label) for label in table.labels(table.column(name))])
+    return np.where(keys == "", -1, np.unique(keys, return_inverse=True)[1])
 
 
 def _is_no_feature(column: Column) -> bool:
@@ -126,12 +151,13 @@ def _is_no_feature(column: Column) -> bool:
 
 def _columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]:
     """Return the columns that line up with the catalogue's features, or with its items."""
+    roles = roles_by_form if isinstance(table, LenientTable) else assign_roles
     if catalogue.precomputed:
         layout, names = replace(layout, feature_columns=()), tuple(catalogue.positions)
     else:
         names = catalogue.columns or ()
     if table.matrix is not None or not table.named:
-        return assign_roles(table, _by_position(layout, table, catalogue.width)).features
+        return roles(table, _by_position(layout, table, catalogue.width)).features
     if catalogue.metric == "haversine" and not (names and all(map(table.find, names))):
         names = _place_names(table, names) or names
     if not any(map(table.find, names)):
@@ -139,7 +165,7 @@ def _columns(table: Table, catalogue: Catalogue, layout: Layout) -> list[Column]
         if all(numbered[:-1]) and not numbered[-1]:  # The header that pandas writes for an array.
             return _named(table, list(map(str, range(catalogue.width))), layout, "feature")
         if not names or (catalogue.precomputed and catalogue.ids == tuple(range(catalogue.width))):
-            return assign_roles(table, layout).features
+            return roles(table, layout).features
     return _named(table, names, layout, "item" if catalogue.precomputed else "feature")
 
 

@@ -35,8 +35,10 @@ from flwr_fsm.wire.requests import (
     Question,
     RollCall,
     SiteConfig,
+    Topic,
     decode_question,
     decode_roll_call,
+    decode_topic,
     encode_question,
 )
 from flwr_fsm.wire.tensors import Tensors, decode_array, pack, unpack
@@ -54,6 +56,7 @@ __all__ = [
     "RollCall",
     "SiteConfig",
     "Tensors",
+    "Topic",
     "WireError",
     "copy_content",
     "decode_array",
@@ -62,6 +65,7 @@ __all__ = [
     "decode_question",
     "decode_reply",
     "decode_roll_call",
+    "decode_topic",
     "encode_ballot",
     "encode_introduction",
     "encode_question",

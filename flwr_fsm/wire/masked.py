@@ -11,7 +11,8 @@ from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import InputError
 
 RANGE = 2**20
-MAX_SITES = 2**32 // RANGE - 1
+MODULUS = 2**32
+MAX_SITES = MODULUS // RANGE - 1
 """More could overflow SecAgg+'s modulus."""
 
 _BASE, _DIGITS, _LOANS = 2**14, 6, 63

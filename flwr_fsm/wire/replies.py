@@ -88,9 +88,12 @@ def decode_ballot(tensors: Tensors | list[bytes], request: Request, server_round
     return ballot
 
 
-def encode_sums(sums: Floats, server_round: int) -> list[NDArray[Any]]:
-    """Return a vector's entries, their places if most are 0, and the round that it answers."""
-    values, places = Sums.of(np.asarray(sums, np.float64))
+def encode_sums(sums: Floats, server_round: int, *, whole: bool = False) -> list[NDArray[Any]]:
+    """Return a vector's entries, their places if most are 0, and the round that it answers.
+
+    A `whole` one keeps its zeros, so that the reply has one size whatever it holds.
+    """
+    values, places = (Sums if whole else Sums.of)(np.asarray(sums, np.float64))
     sparse = [] if isinstance(places, slice) else [places.astype(np.int32)]
     return [values, *sparse, np.array([server_round], np.int64)]
 

@@ -9,6 +9,7 @@ import numpy as np
 from flwr.common import Scalar
 from numpy.typing import NDArray
 
+from flwr_fsm.checks import as_epsilon
 from flwr_fsm.constraints import Budget, FeasibleSets, Quotas
 from flwr_fsm.errors import InputError, WireError
 from flwr_fsm.protocols.requests import (
@@ -68,6 +69,16 @@ class Question(NamedTuple):
     request: Request | SumRequest | RollCall
     dense: bool = False
     """Whether the replies are added up under secure aggregation."""
+
+
+class Topic(NamedTuple):
+    """What a question would have a site disclose."""
+
+    kind: str
+    """ranks, counts or sums."""
+    server_round: int
+    dense: bool
+    epsilon: float | None
 
 
 _Fields: TypeAlias = dict[str, Any]
@@ -144,6 +155,17 @@ def decode_roll_call(tensors: Tensors) -> RollCall | None:
     return RollCall({"about": about, "features": features})
 
 
+def decode_topic(tensors: Tensors) -> Topic | None:
+    """Tell what an untrusted question is after, without a catalogue. A roll call gives None."""
+    fields = Fields(tensors)
+    if (kind := fields.scalar("kind", str)) == "roll call":
+        return None
+    if kind not in _DISCLOSES:
+        raise WireError("the request is of an unknown kind")
+    epsilon = _epsilon(fields) if kind == "census" else None
+    return Topic(_DISCLOSES[kind], fields.count("round"), fields.scalar("dense", bool), epsilon)
+
+
 def _decode_rank(fields: Fields, step: int, num_items: int) -> Request:
     return RankRequest(
         step=step,
@@ -174,10 +196,15 @@ def _decode_gradient(fields: Fields, step: int, num_items: int) -> Request:
     )
 
 
+def _epsilon(fields: Fields) -> float | None:
+    try:
+        return as_epsilon(fields.scalar("epsilon", float)) if "epsilon" in fields else None
+    except InputError as error:
+        raise WireError(f"the request's epsilon cannot be used: {error}") from error
+
+
 def _decode_census(fields: Fields, step: int, num_items: int) -> SumRequest:
-    epsilon = fields.scalar("epsilon", float) if "epsilon" in fields else None
-    if epsilon is not None and not 0 < epsilon < np.inf:
-        raise WireError("the request's epsilon is not a finite number above 0")
+    epsilon = _epsilon(fields)
     per_record, required = (fields.scalar(name, bool) for name in ("per_record", "required"))
     if per_record and epsilon:
         raise WireError("a noised census cannot be divided by the site's size, which is private")
@@ -198,6 +225,13 @@ _DECODERS: dict[str, Callable[[Fields, int, int], Request | SumRequest]] = {
     "gradient": _decode_gradient,
     "census": _decode_census,
     "margins": _decode_margins,
+}
+_DISCLOSES = {
+    "rank": "ranks",
+    "vote": "ranks",
+    "gradient": "ranks",
+    "census": "counts",
+    "margins": "sums",
 }
 
 

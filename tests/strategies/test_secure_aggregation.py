@@ -70,7 +70,7 @@ def test_too_few_sites_end_in_an_error():
 
 def test_an_unnamed_site_gives_no_checksum_of_its_favourites():
     clients = [HonestClient(objective) for objective in make_objectives(3)]
-    assert all(site.name for site in simulate(make_strategy("fedcg"), clients).sites)
+    assert not any(site.name for site in simulate(make_strategy("fedcg"), clients).sites)
     assert not any(site.name for site in simulate(secure(), clients).sites)
 
 
