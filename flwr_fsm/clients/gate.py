@@ -12,6 +12,7 @@ from flwr.client import NumPyClient
 
 from flwr_fsm import wire
 from flwr_fsm.arrays import Floats
+from flwr_fsm.clients.base import SelectionClient
 from flwr_fsm.clients.handler import Fitted, fit
 from flwr_fsm.clients.honest import HonestClient
 from flwr_fsm.clients.node_config import NodeConfig, account, data_path, read_policy
@@ -61,6 +62,9 @@ class Gate:
 
         `columns` are those that the catalogue asks for, which its fingerprint does not cover.
         """
+        if isinstance(client, SelectionClient) and "partition-id" in self._node_config:
+            # So that a seed repeats in Flower's simulations, whose node ids are random.
+            client.name = client.name or f"partition-{self._node_config['partition-id']}"
         if self._topic is None:
             return fit(client, *self._request)
         if self._topic.epsilon and isinstance(client, HonestClient):

@@ -17,7 +17,6 @@ from tests.federation import (
     RANK,
     Federation,
     make_clients,
-    make_objectives,
     make_strategy,
     run_legacy,
     trail,
@@ -90,7 +89,7 @@ def test_partial_participation_asks_that_share_and_not_always_the_same_sites(nam
 @pytest.mark.parametrize("fraction", [1.0, 0.5])
 def test_one_seed_gives_one_run_on_both_apis_whatever_the_node_ids_and_order(name, fraction):
     strategy = make_strategy(name, fraction_train=fraction, seed=3)
-    clients = [HonestClient(objective) for objective in make_objectives(6)]
+    clients = make_clients(6)
     expected = trail(simulate(strategy, clients))
     assert trail(strategy.start(Federation(clients[::-1], seed=1))) == expected
     legacy = strategy.to_legacy()
