@@ -1,10 +1,15 @@
 """All that we use of Flower beyond its public API. tests/test_flower_internals.py pins each."""
 
+import inspect
 import traceback
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
+from importlib import import_module
+from types import FrameType
 from typing import Any, NamedTuple
 
+import flwr
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, RecordDict
 from flwr.common.config import parse_config_args
@@ -13,14 +18,16 @@ from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFI
 from flwr.server.client_proxy import ClientProxy
 from flwr.server.server import fit_clients
 from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECORD, Key
-from flwr.supercore import telemetry
-from flwr.supercore.run import Run as FlowerRun
-from flwr.supercore.task_identity import TaskIdentity
 from numpy.typing import NDArray
 
 from flwr_fsm.temporary import attribute
 
-__all__ = ["FlowerRun", "fit_clients", "parse_config_args"]
+__all__ = ["fit_clients", "parse_config_args"]
+
+FLOWER_VERSION = tuple(map(int, flwr.__version__.split(".")[:2]))
+_MOVED = FLOWER_VERSION >= (1, 32)
+telemetry: Any = import_module("flwr.supercore.telemetry" if _MOVED else "flwr.common.telemetry")
+FlowerRun: Any = import_module("flwr.supercore.run" if _MOVED else "flwr.common.typing").Run
 
 FIT_ARRAYS, FIT_CONFIG = "fitins.parameters", "fitins.config"
 """The records of a ``train`` message that Flower hands to a `NumPyClient`'s `fit`."""
@@ -30,15 +37,52 @@ FIT_REPLY = ("fitres.metrics", "fitres.num_examples", "fitres.parameters", "fitr
 
 CLIENT_RAISED = ErrorCode.CLIENT_APP_RAISED_EXCEPTION
 
-POLL_SECONDS = {"HttpGrid": 0.3, "InMemoryGrid": 0.03}
-"""Seconds between our looks for replies. Flower's own, 3 and 0.1, waste up to half of a round.
+NO_HANDLER = "No train function registered"
+APP_NOT_LOADED = "attempting to load `ClientApp`"
+"""Words of the errors that a SuperNode sends in its app's place."""
 
-Its grids go by name here, because importing them takes 50 MB.
-"""
+REMOTE_GRIDS = ("HttpGrid", "GrpcGrid")
+"""A SuperLink's, since Flower 1.35 and before. They go by name, as importing them takes 50 MB."""
+
+POLL_SECONDS = {**dict.fromkeys(REMOTE_GRIDS, 0.3), "InMemoryGrid": 0.03}
+"""Seconds between our looks for replies. Flower's own, 3 and 0.1, waste up to half of a round."""
+
+_DP_WRAPPERS = ("flwr.serverapp.strategy.dp_", "flwr.server.strategy.dp")
+_BASE_LOOP = "flwr.serverapp.strategy.strategy", "start"
+
+
+def grid_kind(grid: object) -> str:
+    """Return which of `POLL_SECONDS` this grid is, or "" for one that is not Flower's."""
+    return next((c.__name__ for c in type(grid).__mro__ if c.__name__ in POLL_SECONDS), "")
+
+
+def grid_behind(proxy: object) -> object:
+    """Return the grid that carries the messages of a legacy `ClientProxy`, if one does."""
+    return getattr(proxy, "grid", None)
+
+
+def under_dp_wrapper() -> bool:
+    """Tell whether one of Flower's DP wrappers has called us. They leave no other trace."""
+    return any(module.startswith(_DP_WRAPPERS) for module, _ in _callers())
+
+
+def base_loop_timeout() -> float | None:
+    """Return the `timeout` of the `Strategy.start` that has called us, which passes none on."""
+    loops = (f for module, f in _callers() if (module, f.f_code.co_name) == _BASE_LOOP)
+    return next((frame.f_locals["timeout"] for frame in loops), None)
+
+
+def _callers() -> Iterator[tuple[str, FrameType]]:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        yield frame.f_globals.get("__name__", ""), frame
 
 
 def allow_messages(run_id: int) -> None:
     """Let this process build a `Message`, which outside a Flower runtime it cannot."""
+    if FLOWER_VERSION < (1, 38):  # Any process could.
+        return
+    from flwr.supercore.task_identity import TaskIdentity
+
     try:
         _ = TaskIdentity.run_id
     except RuntimeError:
@@ -102,6 +146,11 @@ def workflow_state(server_round: int) -> RecordDict:
 def telemetry_switch(value: str) -> AbstractContextManager[None]:
     """Act as if ``FLWR_TELEMETRY_ENABLED`` had held `value` when Flower was imported."""
     return attribute(telemetry, "FLWR_TELEMETRY_ENABLED", value)
+
+
+def keeping_ray(ray: object) -> AbstractContextManager[None]:
+    """Keep Flower's simulation engine from shutting Ray down when it ends, as it always does."""
+    return attribute(ray, "shutdown", lambda: None)
 
 
 class UnserializedArray(Array):

@@ -1,16 +1,19 @@
 """Each thing that we take from inside Flower still is what we take it for."""
 
 import ast
+import inspect
 import subprocess
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 from flwr.app import Array, ConfigRecord, Message, RecordDict
+from flwr.clientapp import ClientApp
 from flwr.common import Code, FitIns, FitRes, Parameters, Status
-from flwr.compat.common import recorddict_compat as compat
+from flwr.serverapp import Grid
 
 import flwr_fsm
 from flwr_fsm import flower_internals as inside
@@ -44,6 +47,10 @@ def test_other_projects_internals_stay_behind_their_fences():
 
 
 def test_the_records_of_fit_have_these_names():
+    home = (
+        "flwr.compat.common" if find_spec("flwr.compat.common.recorddict_compat") else "flwr.common"
+    )
+    compat = import_module(f"{home}.recorddict_compat")
     parameters = Parameters([], "numpy.ndarray")
     request = compat.fitins_to_recorddict(FitIns(parameters, {}), keep_input=True)
     reply = compat.fitres_to_recorddict(FitRes(Status(Code.OK, ""), parameters, 1, {}), True)
@@ -63,7 +70,25 @@ print(Message(RecordDict(), reply_to=message).metadata.reply_to_message_id)
 
 
 def test_the_grids_that_we_poll_have_these_names():
-    assert all(hasattr(import_module("flwr.superlink.grid"), name) for name in inside.POLL_SECONDS)
+    import_module("flwr.superlink.grid" if inside.FLOWER_VERSION >= (1, 31) else "flwr.server.grid")
+    names = {grid.__name__ for grid in Grid.__subclasses__()}
+    assert "InMemoryGrid" in names & inside.POLL_SECONDS.keys()
+    assert names & set(inside.REMOTE_GRIDS)
+
+
+def test_a_legacy_proxy_keeps_its_grid():
+    from flwr.server.compat.grid_client_proxy import GridClientProxy
+
+    assert inside.grid_behind(GridClientProxy(5, grid := object(), 1)) is grid
+
+
+def test_a_supernode_fails_in_these_words():
+    inside.allow_messages(1)
+    with pytest.raises(ValueError, match=inside.NO_HANDLER):
+        ClientApp()(Message(RecordDict(), 5, "train"), None)
+    assert inside.APP_NOT_LOADED in inspect.getsource(
+        import_module("flwr.supernode.runtime.run_clientapp")
+    )
 
 
 def test_an_unreadable_reply_is_told_from_other_errors():

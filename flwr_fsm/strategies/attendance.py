@@ -1,7 +1,6 @@
 """Who may vote: the roll call, and the voter number of each node that passed it."""
 
 import hashlib
-import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -11,43 +10,17 @@ import numpy as np
 from flwr_fsm import wire
 from flwr_fsm.arrays import Floats
 from flwr_fsm.errors import InputError, QuorumError
+from flwr_fsm.strategies.arrivals import Arrivals
 from flwr_fsm.strategies.links import SILENCE, Call, Link, wait_for_nodes
+from flwr_fsm.strategies.member import Member, logger
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import Site, problems
-
-logger = logging.getLogger("flwr.fsm")
 
 MAX_DELIVERIES = 3
 """How often a voter may have the catalogue sent. Each time costs the run one more exchange."""
 
-
-@dataclass
-class Member(Site):
-    """A site, and what the server keeps about it between rounds."""
-
-    seed: int = 0
-    strikes: int = 0
-    """Timeouts in a row, or, before it is admitted, failed roll calls."""
-    due: int = 0
-    """The first round in which it is worth asking again."""
-    deliveries: int = 0
-    lacks_catalogue: bool = False
-    raised: bool = False
-    """Whether its last answer was an error of its own."""
-
-    def record(self, failure: wire.Failure) -> None:
-        self.invalid += failure.kind == "invalid"
-        self.missing += failure.kind != "invalid"
-        self.problem, self.raised = failure.reason, failure.kind == "error"
-        self.lacks_catalogue = wire.NO_CATALOGUE in failure.reason
-
-    def strike(self, server_round: int) -> None:
-        """Ask ever more rarely, so that a site that hangs does not cost a timeout every round."""
-        self.due = server_round + 2 ** min(self.strikes, 6)
-        self.strikes += 1
-
-    def public(self) -> Site:
-        return Site(self.node, self.name, self.valid, self.invalid, self.missing, self.problem)
+_ABSENT = "it never connected"
+_AWAY = wire.Failure("error", "it left the federation during the run")
 
 
 @dataclass
@@ -62,6 +35,8 @@ class Attendance:
     outsiders: dict[int, Member] = field(default_factory=dict)
     """The nodes that have not passed the roll call."""
     opening_size: int = 0
+    away: int = 0
+    """How many voters were not connected at the last look."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.options.weights, Mapping | None):
@@ -72,28 +47,42 @@ class Attendance:
     def attend(self, link: Link, server_round: int) -> Floats:
         """Call the roll for new nodes, and return each voter's weight: 0 for one that has left."""
         options = self.options
-        wanted = options.needed(self.opening_size) if self.voters else options.min_available_nodes
-        patience = min(options.connect_timeout, options.timeout)
-        nodes = wait_for_nodes(link, wanted, patience)
-        if len(nodes) < wanted:
-            raise QuorumError(
-                f"only {len(nodes)} nodes were connected after {patience:g} s, and the run needs "
-                f"{wanted} (see {'quorum' if self.voters else 'min_available_nodes'})"
-            )
         if not self.voters:
-            nodes = self._open(link, nodes)
-        elif due := [n for n in self._strangers(nodes) if self.outsiders[n].due <= server_round]:
-            self._admit(self._call(link, due))
-            self._turn_away(due, server_round)
+            nodes = self._open(link)
+        else:
+            wanted = options.needed(self.opening_size)
+            nodes = wait_for_nodes(link, wanted, options.patience)
+            self._require(nodes, wanted, "quorum")
+            if due := [n for n in self._strangers(nodes) if self.outsiders[n].due <= server_round]:
+                self._admit(self._call(link, due), late_by=server_round - 1)
+                self._turn_away(due, server_round)
+        away = [voter for voter in self.voters if voter.node not in nodes]
+        for voter in away:
+            if voter.problem != _AWAY.reason:
+                logger.warning("%s has left", voter)
+            voter.record(_AWAY)
+            voter.lapsed = True
+        self.away = len(away)
         lacking = [v for v in self.voters if v.lacks_catalogue and v.deliveries < MAX_DELIVERIES]
         self._deliver(link, [voter for voter in lacking if voter.node in nodes])
         weights = np.array([self._weight(v.node) * (v.node in nodes) for v in self.voters])
         if (present := np.count_nonzero(weights)) < options.needed(self.opening_size):
             raise QuorumError(
                 f"only {present} sites remain of the {self.opening_size} that opened the run"
-                + problems(self.outsiders.values())
+                + problems([*away, *self.outsiders.values()])
             )
         return weights
+
+    def look_again(self, link: Link) -> None:
+        """Note the nodes that connected too late to be called."""
+        for node in self._strangers(link.nodes()):
+            if (member := self.outsiders[node]).problem in ("", _ABSENT):
+                member.problem = "it connected too late to take part"
+
+    def missing(self) -> list[Site]:
+        """Return the sites that should have had a say, and had none in some round."""
+        outside = [member for member in self.outsiders.values() if self._weight(member.node)]
+        return [site.public() for site in [*(v for v in self.voters if v.lapsed), *outside]]
 
     def reattach(self, link: Link) -> None:
         """On resuming, follow a federation in which every node came back under a new id.
@@ -102,7 +91,7 @@ class Attendance:
         match one to one, so that no site can take the place of one that is present.
         """
         known = {voter.node for voter in self.voters}
-        patience = min(self.options.connect_timeout, self.options.timeout)
+        patience = self.options.patience
         nodes = wait_for_nodes(link, self.options.needed(self.opening_size), patience)
         if known.isdisjoint(nodes):
             nodes = wait_for_nodes(link, self.opening_size, patience)
@@ -117,43 +106,77 @@ class Attendance:
         else:
             logger.warning("The nodes and their names are not the checkpoint's: all join as new")
 
-    def _open(self, link: Link, nodes: Collection[int]) -> Collection[int]:
+    def _open(self, link: Link) -> Collection[int]:
         """Hold the opening roll call, again for nodes that fail it or connect meanwhile."""
+        options, arrivals = self.options, Arrivals(link, self.options)
+        nodes = arrivals.first()
+        for node in self._strangers(options.listed.difference(nodes)):
+            self.outsiders[node].problem = _ABSENT
+        self._require(nodes, options.min_available_nodes, "min_available_nodes")
         heard: dict[int, wire.Introduction] = {}
-        pending = self._strangers(nodes)
         calls: Counter[int] = Counter()
-        for _ in range(1 + self.options.max_retries):
+        pending, spare = self._strangers(nodes), options.max_retries
+        while pending and spare >= 0:
             heard |= self._call(link, pending)
             calls.update(pending)
-            nodes = link.nodes()
-            called = self._strangers(nodes)
-            wanted = max(self.options.min_available_nodes, self.options.needed(len(called)))
-            pending = [node for node in called if node not in heard]
-            if len(heard) >= wanted:  # The run could open, so it waits little for the others.
-                pending = [
-                    n for n in pending if calls[n] < 2 and self._problem(n) != SILENCE.reason
-                ]
-            if not pending:
-                break
+            spare -= arrivals.closed  # Or nodes that keep coming could put the run off for ever.
+            if not (pending := self._pending(nodes := arrivals.look(), heard, calls)):
+                pending = self._pending(nodes := arrivals.stragglers(), heard, calls)
+        expected = self._strangers([*nodes, *options.listed])
+        wanted = self._wanted(len(expected))
         self._admit(heard)
         self.opening_size = len(self.voters)
         if self.opening_size < wanted:
             raise QuorumError(
-                f"{self.opening_size} of {len(called)} sites passed the roll call, and the run "
+                f"{self.opening_size} of {len(expected)} sites passed the roll call, and the run "
                 f"needs {wanted}:{problems(self.outsiders.values())}"
             )
-        self._turn_away([node for node in called if self._problem(node)], 1)
+        self._turn_away([node for node in expected if node in nodes and self._problem(node)], 1)
         return nodes
+
+    def _pending(
+        self, nodes: Collection[int], heard: Collection[int], calls: Counter[int]
+    ) -> list[int]:
+        """Return the nodes that are worth a call, or another."""
+        called = self._strangers(nodes)
+        pending = [
+            node
+            for node in called
+            if node not in heard
+            and not self.outsiders[node].stuck
+            and calls[node] <= self.options.max_retries
+        ]
+        if len(heard) < self._wanted(len(called)):
+            return pending
+        # The run could open, so it waits little for the others.
+        return [n for n in pending if calls[n] < 2 and self._problem(n) != SILENCE.reason]
+
+    def _wanted(self, called: int) -> int:
+        options = self.options
+        return max(options.min_available_nodes, options.needed(len(options.listed) or called))
+
+    def _require(self, nodes: Collection[int], wanted: int, option: str) -> None:
+        if len(nodes) < wanted:
+            known = [*self.voters, *self.outsiders.values()]
+            gone = ", ".join([str(site) for site in known if site.node not in nodes][:10])
+            raise QuorumError(
+                f"only {len(nodes)} nodes were connected after {self.options.patience:g} s, and "
+                f"the run needs {wanted} (see {option})" + (gone and f". Not connected: {gone}")
+            )
 
     def _strangers(self, nodes: Collection[int]) -> list[int]:
         """Return the nodes that are not voters, but could be."""
         strangers = sorted(set(nodes).difference([voter.node for voter in self.voters]))
+        roster = self.options.roster
         for node in strangers:
-            if node not in self.outsiders:
-                self.outsiders[node] = Member(node)
-                if not self._weight(node):
-                    self.outsiders[node].problem = "`weights` gives it no vote"
-                    logger.info("Node %s is left out: `weights` gives it no vote", node)
+            if node in self.outsiders:
+                continue
+            member = self.outsiders[node] = Member(node)
+            if not self._weight(node):
+                member.problem = f"{'the roster' if roster else '`weights`'} gives it no vote"
+                logger.warning("Node %s is left out: %s", node, member.problem)
+            elif roster:
+                member.name, member.member = roster.names[node], roster.members[node]
         return [node for node in strangers if self._weight(node)]
 
     def _call(self, link: Link, nodes: list[int]) -> dict[int, wire.Introduction]:
@@ -162,6 +185,7 @@ class Attendance:
         lacking = [self.outsiders[node] for node, said in heard.items() if not said.num_items]
         for member in lacking:
             member.problem = f"{wire.NO_CATALOGUE}: set fsm-catalogue there, or catalogue= here"
+            member.stuck = self.options.catalogue is None
             del heard[member.node]
         return heard | self._deliver(link, lacking)
 
@@ -194,13 +218,14 @@ class Attendance:
                 member.record(answer)
                 continue
             try:
-                heard[node] = wire.decode_introduction(answer)
-                member.name = heard[node].name
+                said = wire.decode_introduction(answer)
+                member.name = member.name if self.options.roster else said.name
+                heard[node], member.stuck = said._replace(name=member.name), False
             except wire.WireError as error:
                 member.record(wire.Failure("invalid", f"at the roll call: {error}"))
         return heard
 
-    def _admit(self, heard: Mapping[int, wire.Introduction]) -> None:
+    def _admit(self, heard: Mapping[int, wire.Introduction], late_by: int = 0) -> None:
         if self.fingerprint is None:
             self.fingerprint = self._agreed_fingerprint(heard)
         namesakes = Counter(voter.name for voter in self.voters)
@@ -217,7 +242,8 @@ class Attendance:
                 key = f"{self.seed} {namesakes[said.name]} {said.name}".encode()
                 member.seed = int.from_bytes(hashlib.blake2b(key, digest_size=7).digest())
                 member.strikes = member.due = 0
-                member.problem = ""
+                member.lapsed = late_by > 0
+                member.problem = f"it joined after round {late_by}" if late_by else ""
                 namesakes[said.name] += 1
                 self.voters.append(self.outsiders.pop(node))
 
@@ -251,5 +277,5 @@ class Attendance:
         return self.outsiders[node].problem if node in self.outsiders else ""
 
     def _weight(self, node: int) -> float:
-        weights = self.options.weights
+        weights = self.options.site_weights
         return float(weights.get(node, 0)) if isinstance(weights, Mapping) else 1.0

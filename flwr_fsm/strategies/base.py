@@ -1,6 +1,7 @@
 """The Flower `Strategy` that runs any selection protocol."""
 
 import dataclasses
+import math
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,12 +13,13 @@ from flwr.serverapp.strategy import Strategy
 
 from flwr_fsm import wire
 from flwr_fsm.errors import InputError, QuorumError
+from flwr_fsm.flower_internals import base_loop_timeout, under_dp_wrapper
 from flwr_fsm.protocols.base import Protocol
-from flwr_fsm.strategies.attendance import logger
 from flwr_fsm.strategies.legacy import LegacyStrategy
-from flwr_fsm.strategies.links import GridLink
+from flwr_fsm.strategies.links import GridLink, Link
+from flwr_fsm.strategies.member import logger
 from flwr_fsm.strategies.options import Options
-from flwr_fsm.strategies.result import SelectionResult
+from flwr_fsm.strategies.result import SelectionResult, problems
 from flwr_fsm.strategies.run import EvaluateFn, Listener, Run
 from flwr_fsm.strategies.secure import secure_mean
 
@@ -111,20 +113,33 @@ class SelectionStrategy(Strategy):
             If too few sites, or too few valid ballots, remain to give a result.
         """
         run = self.begin(timeout=timeout, order=order)
-        self._link = link = GridLink(grid, run.options.timeout, order)
         self.summary()
         arrays, config = run.arrays(), train_config or ConfigRecord()
-        while True:
-            if evaluate_fn:
-                run.evaluate(evaluate_fn)
-            if run.done or (num_rounds is not None and run.protocol.round >= num_rounds):
-                return self.finish()
-            if run.options.secure_aggregation:
-                run.hear_mean(*secure_mean(link, run.ask(link), run.needed))
-            else:
-                server_round = len(run.history) + 1
-                messages = self.configure_train(server_round, arrays, config, grid)
-                arrays = self.aggregate_train(server_round, link.send(messages))[0] or arrays
+        self._link = link = GridLink(grid, run.options.timeout, order)
+        try:
+            while True:
+                if evaluate_fn:
+                    run.evaluate(evaluate_fn)
+                if run.done or (num_rounds is not None and run.protocol.round >= num_rounds):
+                    return self.finish(link)
+                if run.options.secure_aggregation:
+                    call = run.ask(link)
+                    run.hear_mean(*secure_mean(link, call, run.needed, again=run.attempts > 0))
+                else:
+                    server_round = len(run.history) + 1
+                    messages = self.configure_train(server_round, arrays, config, grid)
+                    arrays = self.aggregate_train(server_round, link.send(messages))[0] or arrays
+        finally:
+            self._link = None
+
+    def recall(self) -> SelectionResult:
+        """Return the result that `checkpoint` holds of a finished run. No site is asked."""
+        if (
+            self.options.checkpoint is None
+            or not Path(self.options.checkpoint).expanduser().exists()
+        ):
+            raise InputError(f"there is no checkpoint to recall at {self.options.checkpoint}")
+        return Run(self.protocol, self.options, recall=True).result()
 
     def to_legacy(self, evaluate_fn: EvaluateFn | None = None) -> LegacyStrategy:
         """Return this strategy as a `flwr.server.strategy.Strategy`, with the same selection."""
@@ -143,6 +158,11 @@ class SelectionStrategy(Strategy):
 
     def begin(self, *, timeout: float | None = None, order: Sequence[int] = ()) -> Run:
         """Set up a new run, from the checkpoint if there is one. `start` calls this."""
+        if under_dp_wrapper():
+            raise InputError(
+                "Flower's DP wrappers add noise to model weights, and give a selection no privacy. "
+                "Remove the wrapper, and pass `epsilon` to Census or make_strategy"
+            )
         options = self.options
         if timeout is not None:
             options = dataclasses.replace(options, timeout=timeout)
@@ -150,30 +170,39 @@ class SelectionStrategy(Strategy):
             options = options.for_simulation(len(order))
         if options.output is not None:
             _check_writable(Path(options.output).expanduser())
-        self._link = None
         self.run = Run(self.protocol, options, self.listeners)
         return self.run
 
-    def finish(self) -> SelectionResult:
+    def finish(self, link: Link | None) -> SelectionResult:
         """Log the result of the run, write it to `output`, and return it. `start` calls this."""
+        if link and self.run and self.run.asked:
+            self.run.attendance.look_again(link)
         result = self.result
-        self._link = None
         logger.info("Selected after %s rounds: %s", result.rounds, result.ids)
+        if result.missing:
+            logger.warning(
+                "These sites had no say, or not in every round:%s", problems(result.missing)
+            )
         if self.options.output is not None:
             result.save(path := Path(self.options.output).expanduser().absolute())
             logger.info("The result is in %s", path)
+        assert self.run is not None
+        self.run.close_checkpoint()
         return result
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        """Return this round's requests: none, once the selection is final."""
-        run = self.run or self.begin()
-        if run.options.secure_aggregation:
-            raise InputError("secure aggregation runs only under the strategy's own start(grid)")
-        if self._link is None or self._link.grid is not grid:
-            self._link = GridLink(grid, run.options.timeout)
-        if run.done:
+        """Return this round's requests.
+
+        Any loop but `start` has a number of rounds of its own, and would stop half way. So there
+        the whole run takes place inside the first round, and no requests are left to return.
+        """
+        run = self.run
+        if self._link is None or run is None:
+            if server_round <= 1 or run is None or not run.done:
+                timeout = min(self.options.timeout, base_loop_timeout() or math.inf)
+                SelectionStrategy.start(self, grid, timeout=timeout, train_config=config)
             return []
         messages = self._link.messages(run.ask(self._link))
         for message in messages if config else ():
@@ -185,8 +214,8 @@ class SelectionStrategy(Strategy):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
         """Count the valid ballots. Return the selection as it stands, and the round's tallies."""
-        if self.run is None or self._link is None or self.run.done:
-            return None, None
+        if self.run is None or self._link is None:
+            return (self.run.arrays() if self.run and self.run.done else None), None
         entry = self.run.hear(self._link.answers(replies))
         return self.run.arrays(), MetricRecord(entry.tallies())
 

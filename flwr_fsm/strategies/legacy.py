@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from functools import partial
 from typing import Any, Protocol
 
 from flwr.common import FitIns, FitRes, Parameters, Scalar, ndarrays_to_parameters
@@ -17,8 +18,9 @@ from flwr.server.strategy import Strategy
 
 from flwr_fsm import wire
 from flwr_fsm.errors import InputError
-from flwr_fsm.flower_internals import fit_clients, node_of
-from flwr_fsm.strategies.links import MAX_THREADS, NO_REPLY, SILENCE, Call, Link
+from flwr_fsm.flower_internals import REMOTE_GRIDS, fit_clients, grid_behind, grid_kind, node_of
+from flwr_fsm.strategies.links import MAX_THREADS, NO_REPLY, SILENCE, Call, Link, is_complete
+from flwr_fsm.strategies.polling import within
 from flwr_fsm.strategies.result import SelectionResult
 from flwr_fsm.strategies.run import EvaluateFn, Run
 
@@ -34,7 +36,7 @@ class _Modern(Protocol):
 
     def begin(self) -> Run: ...
 
-    def finish(self) -> SelectionResult: ...
+    def finish(self, link: Link | None) -> SelectionResult: ...
 
     def check_secure_aggregation(self) -> None: ...
 
@@ -106,7 +108,7 @@ class LegacyStrategy(Strategy):
         self._evaluated = rounds
         metrics: Any = self.evaluate_fn and self._run.evaluate(self.evaluate_fn)
         if self._run.done:
-            self.strategy.finish()
+            self.strategy.finish(self._link if self._run.asked else None)
         return None if metrics is None else (metrics.get("loss", 0.0), dict(metrics))
 
     def configure_evaluate(self, *args: Any, **kwargs: Any) -> list[Any]:
@@ -128,6 +130,7 @@ class _ProxyLink(Link):
 
     def nodes(self) -> Collection[int]:
         self._proxies = {node_of(proxy): proxy for proxy in list(self._manager.all().values())}
+        self.complete = is_complete(grid_behind(next(iter(self._proxies.values()), None)))
         return self._proxies.keys()
 
     def exchange(self, call: Call) -> dict[int, wire.Answer]:
@@ -168,8 +171,12 @@ class _TimedProxy:
     def fit(self, ins: FitIns, timeout: float | None, group_id: int | None) -> FitRes:
         timeout = min(timeout or self._timeout, self._timeout)
         deadline = time.monotonic() + timeout
+        fit = partial(self._proxy.fit, ins, timeout, group_id)
         try:
-            return self._proxy.fit(ins, timeout, group_id)
+            if grid_kind(grid_behind(self._proxy)) not in REMOTE_GRIDS:
+                return fit()
+            (result,) = within(timeout, fit)  # Flower's own deadline yields to a broken upload.
+            return result
         except (KeyError, TypeError):
             self.failure = wire.Failure("invalid", "the reply has missing or mistyped keys")
             raise

@@ -3,7 +3,7 @@
 import itertools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from flwr_fsm import wire
-from flwr_fsm.flower_internals import POLL_SECONDS, is_unreadable_reply
+from flwr_fsm.flower_internals import POLL_SECONDS, REMOTE_GRIDS, grid_kind, is_unreadable_reply
+from flwr_fsm.strategies.polling import poll_apart, poll_together
 
 SILENCE = wire.Failure("timeout", "no reply before the deadline")
 NO_REPLY = wire.Failure("error", "no reply")
@@ -33,6 +34,9 @@ class Call(NamedTuple):
 class Link(ABC):
     """The nodes of a federation."""
 
+    complete = False
+    """Whether all nodes are known to have connected, so that there are no stragglers."""
+
     @abstractmethod
     def nodes(self) -> Collection[int]:
         """Return the ids of the connected nodes."""
@@ -52,6 +56,8 @@ class GridLink(Link):
     def __init__(self, grid: Grid, timeout: float, order: Sequence[int] = ()) -> None:
         self.grid = grid
         self.timeout = timeout
+        self.complete = bool(order) or is_complete(grid)
+        self._kind = grid_kind(grid)
         self._order = order
         self._positions = {node: position for position, node in enumerate(order)}
         self._asked: list[int] = []
@@ -81,7 +87,7 @@ class GridLink(Link):
         """Return the replies that arrive in time.
 
         Flower raises on a reply that it cannot deserialize, and loses the others of its batch.
-        From then on each site gets a call of its own, so that such a reply costs only its sender.
+        On a grid that is not polled apart, each site gets a call of its own from then on.
         """
         messages = list(messages)
         if not self._one_by_one:
@@ -115,8 +121,9 @@ class GridLink(Link):
     def _send_batch(self, messages: list[Message]) -> list[Message] | None:
         """Return the replies, or None if Flower failed to deserialize one."""
         try:
-            if (pause := POLL_SECONDS.get(type(self.grid).__name__)) and not self._one_by_one:
-                replies = _poll(self.grid, messages, self.timeout, pause)
+            if self._kind and not self._one_by_one:
+                poll = poll_apart if self._kind in REMOTE_GRIDS else poll_together
+                replies = poll(self.grid, messages, self.timeout, POLL_SECONDS[self._kind])
             else:
                 replies = list(self.grid.send_and_receive(messages, timeout=self.timeout))
         except Exception as error:
@@ -132,15 +139,9 @@ class GridLink(Link):
         ]
 
 
-def _poll(grid: Grid, messages: list[Message], timeout: float, pause: float) -> list[Message]:
-    """Do as `send_and_receive`, looking often at first and ten times more rarely at length."""
-    waiting, start = set(filter(None, grid.push_messages(messages))), time.monotonic()
-    replies: list[Message] = []
-    while waiting and (waited := time.monotonic() - start) < timeout:
-        time.sleep(min(max(waited / 20, pause), 10 * pause, timeout - waited))
-        replies += grid.pull_messages(waiting)
-        waiting -= {reply.metadata.reply_to_message_id for reply in replies}
-    return replies
+def is_complete(grid: object) -> bool:
+    """Tell whether `grid` says that all its nodes are there, as a `LocalGrid` does."""
+    return getattr(grid, "all_connected", False) is True
 
 
 def _renewed(message: Message) -> Message:
@@ -152,8 +153,14 @@ def _renewed(message: Message) -> Message:
 
 
 def wait_for_nodes(link: Link, count: int, seconds: float) -> Collection[int]:
-    """Return the connected nodes once there are `count`, or at the deadline."""
-    deadline = time.monotonic() + seconds
-    while len(nodes := link.nodes()) < count and (left := deadline - time.monotonic()) > 0:
+    """Return the connected nodes once there are `count`, or after `seconds`."""
+    return wait_until(link, lambda nodes: len(nodes) >= count, time.monotonic() + seconds)
+
+
+def wait_until(
+    link: Link, enough: Callable[[Collection[int]], bool], deadline: float
+) -> Collection[int]:
+    """Return the connected nodes once they are `enough`, or at the deadline."""
+    while not enough(nodes := link.nodes()) and (left := deadline - time.monotonic()) > 0:
         time.sleep(min(left, 0.2))
     return nodes

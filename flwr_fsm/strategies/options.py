@@ -4,12 +4,14 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from flwr_fsm.arrays import Floats
 from flwr_fsm.checks import as_amounts, as_count
 from flwr_fsm.errors import InputError
+from flwr_fsm.roster import Roster
 
 if TYPE_CHECKING:
     from flwr_fsm.data.catalogue import Catalogue
@@ -24,9 +26,12 @@ class Options:
 
     Attributes
     ----------
+    roster : Roster, optional
+        The sites by node id, or under `simulate` by position. The run waits for them, weighs and
+        names them as it says, and gives no other node a vote.
     weights : mapping or sequence, optional
-        The operator's weight for each site: by node id in a deployment, where a node that is not
-        listed has no vote, and by client position under `simulate`. By default all weigh 1.
+        In place of a roster, only the weights: by node id, or under `simulate` by position.
+        By default all weigh 1.
     catalogue : Catalogue, optional
         The items to select from. It is sent, once, to each site that holds no catalogue; a site
         that holds another has no vote. The result then gives the selected items' ids too.
@@ -36,21 +41,26 @@ class Options:
         How many sites must pass the roll call before the first round.
     quorum : float
         The share of the invited sites that must cast a valid ballot for a round to count, and
-        the share of the opening roster that must be connected. At one half, no minority decides
+        the share of the expected sites that must be connected. At one half, no minority decides
         alone.
     max_retries : int
         How often a round with no quorum is asked again before the run fails.
     timeout : float
         Seconds to wait for the replies of one round.
     connect_timeout : float
-        Seconds to wait for enough nodes to connect. The wait is never longer than `timeout`.
+        Seconds to wait for nodes to connect. The wait is never longer than `timeout`.
+    settle_time : float
+        With no roster or weights, the run opens once no new node has connected for so many seconds.
     secure_aggregation : bool
         Run every round under SecAgg+, so that the server sees only the mean ballot. It can then
         check no ballot, so this is for sites that are trusted.
     checkpoint : path, optional
-        A file that is rewritten after every round. A run that finds it continues from it.
+        A file that is rewritten after every round. A run that was cut short continues from it.
     output : path, optional
         A JSON file for the result.
+    name_backers : bool, optional
+        Whether the result says which sites backed each item, which tells much about their records.
+        By default only a simulation's does.
     """
 
     weights: Weights | None = None
@@ -64,6 +74,9 @@ class Options:
     secure_aggregation: bool = False
     checkpoint: PathLike | None = None
     output: PathLike | None = None
+    roster: Roster | None = None
+    settle_time: float = 10.0
+    name_backers: bool | None = None
 
     def __post_init__(self) -> None:
         as_count(self.min_available_nodes, "min_available_nodes")
@@ -74,6 +87,12 @@ class Options:
         for name in ("timeout", "connect_timeout"):
             if not 0 < (seconds := getattr(self, name)) < math.inf:
                 raise InputError(f"{name} must be a finite number of seconds, not {seconds}")
+        if not 0 <= self.settle_time < math.inf:
+            raise InputError(f"settle_time must be 0 or more seconds, not {self.settle_time}")
+        if not isinstance(self.roster, Roster | None):
+            raise InputError("roster must be a Roster, such as load_roster(path) returns")
+        if self.roster and self.weights is not None:
+            raise InputError("give a roster or weights, not both")
         if self.catalogue is not None and not hasattr(self.catalogue, "to_arrays"):
             raise InputError("catalogue must be a Catalogue, such as load_catalogue(path) returns")
         if self.catalogue is not None and self.fingerprint is not None:
@@ -81,7 +100,7 @@ class Options:
         for name in ("checkpoint", "output"):
             if (path := getattr(self, name)) is not None and Path(path).expanduser().is_dir():
                 raise InputError(f"{name} must name a file, but {str(path)!r} is a folder")
-        weights = self.weights
+        weights = self.site_weights
         if isinstance(weights, Mapping):
             if any(isinstance(node, str) for node in weights):
                 raise InputError("weights are keyed by node id: a site can claim any name")
@@ -92,8 +111,28 @@ class Options:
         if self.secure_aggregation and len(levels) > 1:
             raise InputError("secure aggregation adds ballots up unseen, so it cannot weigh them")
 
+    @property
+    def site_weights(self) -> Weights | None:
+        """The roster's weights, or else `weights`."""
+        return self.roster.weights if self.roster else self.weights
+
+    @cached_property
+    def listed(self) -> frozenset[int]:
+        """The nodes that the operator has given a vote: none, if any node may take part."""
+        weights = self.site_weights
+        return frozenset(filter(weights.get, weights) if isinstance(weights, Mapping) else ())
+
+    @property
+    def patience(self) -> float:
+        """The longest wait for nodes, in seconds."""
+        return min(self.connect_timeout, self.timeout)
+
     def for_simulation(self, num_clients: int) -> "Options":
         """Return these options for clients that are all connected, and known by position."""
+        if self.roster and self.listed != set(range(num_clients)):
+            raise InputError(
+                f"in a simulation a roster's nodes are the positions, 0 to {num_clients - 1}"
+            )
         weights = self.weights
         if weights is not None:
             weights = dict(weights if isinstance(weights, Mapping) else enumerate(weights))
@@ -101,7 +140,8 @@ class Options:
                 raise InputError(f"weights must have one entry for each of {num_clients} clients")
         voters = num_clients if weights is None else sum(map(bool, weights.values()))
         fewest = min(self.min_available_nodes, voters)
-        return replace(self, weights=weights, min_available_nodes=fewest)
+        named = self.name_backers is not False
+        return replace(self, weights=weights, min_available_nodes=fewest, name_backers=named)
 
     def needed(self, asked: int) -> int:
         """Return how many of `asked` sites make a quorum."""

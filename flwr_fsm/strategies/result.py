@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,15 @@ class Site:
     node: int
     """Its identity: the node id, or under `simulate` the client's position."""
     name: str = ""
-    """What it calls itself."""
+    """What the roster calls it, or else what it calls itself."""
     valid: int = 0
     invalid: int = 0
     missing: int = 0
     """Requests that ended in an error or a timeout."""
     problem: str = ""
     """The cause of its last failure."""
+    member: str = ""
+    """The organisation that runs it, if there is a roster."""
 
     def __str__(self) -> str:
         return f"node {self.node}" + (f" ({self.name!r})" if self.name else "")
@@ -42,6 +44,7 @@ class Round:
     valid: int
     invalid: int
     missing: int
+    """The sites that failed, timed out or had left."""
     bytes_sent: int
     """In the arrays of all requests."""
     bytes_received: int
@@ -68,9 +71,12 @@ class SelectionResult(Result):
         The sites that passed the roll call, by voter number.
     refused : list of Site
         The nodes that never did, each with its `problem`.
+    missing : list of Site
+        Every site that should have had a say and had none, or only in some rounds: it never
+        connected, was refused, joined late, left or failed. Its `problem` says which.
     explanation : dict
-        The strategy's evidence, as JSON values. Each list under ``"voters"`` holds a node and a
-        name for each site.
+        The strategy's evidence, as JSON values. With `name_backers`, each list under ``"voters"``
+        holds a node and a name for each site.
     """
 
     selection: list[int] = field(default_factory=list)
@@ -79,6 +85,7 @@ class SelectionResult(Result):
     sites: list[Site] = field(default_factory=list)
     refused: list[Site] = field(default_factory=list)
     explanation: dict[str, Any] = field(default_factory=dict)
+    missing: list[Site] = field(default_factory=list)
 
     @property
     def rounds(self) -> int:
@@ -94,17 +101,22 @@ class SelectionResult(Result):
             "rounds": self.rounds,
             "sites": self.sites,
             "refused": self.refused,
+            "missing": self.missing,
             "history": self.history,
             "explanation": self.explanation,
         }
         with atomic_write(Path(path).expanduser()) as file:
-            file.write(json.dumps(document, default=asdict).encode() + b"\n")
+            file.write(json.dumps(document, default=_as_json).encode() + b"\n")
 
     def __repr__(self) -> str:
         return (
             f"SelectionResult(selection={self.selection}, rounds={self.rounds}, "
-            f"{len(self.sites)} sites, {len(self.refused)} refused)"
+            f"{len(self.sites)} sites, {len(self.missing)} missing)"
         )
+
+
+def _as_json(entry: Site | Round) -> dict[str, Any]:
+    return {key: value for key, value in vars(entry).items() if key != "member" or value}
 
 
 def problems(sites: Iterable[Site], most: int = 5) -> str:

@@ -12,9 +12,12 @@ from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import QuorumError
 from flwr_fsm.protocols.base import Ballots, Protocol
 from flwr_fsm.protocols.requests import SumRequest, Sums, beyond
-from flwr_fsm.strategies.attendance import Attendance, Member, logger
+from flwr_fsm.strategies.attendance import Attendance
 from flwr_fsm.strategies.checkpoints import Checkpoint
-from flwr_fsm.strategies.links import SILENCE, Call, Link
+from flwr_fsm.strategies.evidence import anonymous, named
+from flwr_fsm.strategies.faults import lasting
+from flwr_fsm.strategies.links import Call, Link
+from flwr_fsm.strategies.member import RESTING, Member, logger
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import Round, SelectionResult, problems
 from flwr_fsm.strategies.secure import MIN_SITES
@@ -26,15 +29,20 @@ Listener: TypeAlias = Callable[[Ballots, Floats], object]
 EvaluateFn: TypeAlias = Callable[[int, ArrayRecord], MetricRecord | Mapping[str, Any] | None]
 """Gets the round, and the selection as it stands under the key ``"selection"``."""
 
-_RESTING = wire.Failure(*SILENCE)
-"""Stands for the answer of a site that keeps timing out, in a round in which it is not asked."""
-
 
 class Run:
-    """Alternate `ask` and `hear` until `done`. Both Flower APIs drive this one object."""
+    """Alternate `ask` and `hear` until `done`. Both Flower APIs drive this one object.
+
+    With `recall`, it takes up even a checkpoint whose result was handed over.
+    """
 
     def __init__(
-        self, protocol: Protocol, options: Options, listeners: Sequence[Listener] = ()
+        self,
+        protocol: Protocol,
+        options: Options,
+        listeners: Sequence[Listener] = (),
+        *,
+        recall: bool = False,
     ) -> None:
         self.protocol = protocol.copy()
         self.options = options
@@ -43,13 +51,20 @@ class Run:
         self._listeners = listeners
         self._evaluations: dict[int, MetricRecord] = {}
         self.needed = 0  # The valid ballots that the open round needs.
-        self._attempts = 0
+        self.attempts = 0  # How often it has been asked in vain.
+        self.asked = False  # Whether any site was, since this process took the run up.
         self._resumed = False
         self._checkpoint = None
         if options.checkpoint is not None:
             self._checkpoint = Checkpoint(Path(options.checkpoint), protocol, options)
-            self._resumed = self._checkpoint.restore(self.protocol, self.attendance, self.history)
-        if self._resumed:
+            parts = self.protocol, self.attendance, self.history
+            self._resumed = self._checkpoint.restore(*parts, closed_too=recall)
+        if self._resumed and self.done and not recall:
+            logger.warning(
+                "%s holds a finished run, so no site is asked. The next start selects afresh",
+                options.checkpoint,
+            )
+        elif self._resumed:
             logger.info("Resuming from %s after round %s", options.checkpoint, len(self.history))
 
     @property
@@ -59,16 +74,17 @@ class Run:
     def ask(self, link: Link) -> Call:
         """Return the next exchange. This may first wait for nodes and call the roll."""
         server_round, attendance = len(self.history) + 1, self.attendance
-        if self._resumed:
-            self._resumed = False
+        if self._resumed and not self.asked:
             attendance.reattach(link)
+        self.asked = True
         self._weights = attendance.attend(link, server_round)
-        if self._attempts:
+        if self.attempts:
             asked = self._invited = self._second_call()
         else:
             self._request = beyond(self.protocol.request(), self.protocol.feasible.labelled)
             self._ballots: dict[int, Items | Sums] = {}
             self._tried: set[int] = set()
+            self._unheard: dict[int, Member] = {}
             self._invited = self.protocol.invite(self._weights).tolist()
             self.needed = self.protocol.quorum(self._weights, self.options.needed)
             asked = [v for v in self._invited if attendance.voters[v].due <= server_round]
@@ -90,7 +106,7 @@ class Run:
         failures, received = {}, 0
         for voter in self._invited:
             node = self.attendance.voters[voter].node
-            answer = answers.get(node, _RESTING)
+            answer = answers.get(node, RESTING)
             if isinstance(answer, wire.Failure):
                 failures[node] = answer
                 continue
@@ -120,7 +136,7 @@ class Run:
             )
             self.protocol.count_total(total(mean, heard), voters, self._weights)
         invited = [self.attendance.voters[voter].node for voter in self._invited]
-        resting = {node: _RESTING for node in invited if node not in self._call.configs}
+        resting = {node: RESTING for node in invited if node not in self._call.configs}
         received = 0 if mean is None else heard * mean.nbytes
         return self._close({**failures, **resting}, heard, received, counted)
 
@@ -143,6 +159,8 @@ class Run:
                 f"yet: it may need {self.protocol.max_rounds} (the strategy's `max_rounds`)"
             )
         selection, catalogue = self._selection(), self.options.catalogue
+        sites = [site.public() for site in self.attendance.voters]
+        evidence = self.protocol.explain()
         return SelectionResult(
             arrays=self.arrays(),
             train_metrics_clientapp={
@@ -152,30 +170,60 @@ class Run:
             selection=selection,
             ids=[item if catalogue is None else catalogue.ids[item] for item in selection],
             history=list(self.history),
-            sites=[site.public() for site in self.attendance.voters],
+            sites=sites,
             refused=[site.public() for site in self.attendance.outsiders.values()],
-            explanation=self._named(self.protocol.explain()),
+            missing=self.attendance.missing(),
+            explanation=named(evidence, sites)
+            if self.options.name_backers
+            else anonymous(evidence),
         )
+
+    def close_checkpoint(self) -> None:
+        """Note that the result was handed over: the sites' records may change from now on."""
+        if self._checkpoint:
+            try:
+                self._checkpoint.save(self.protocol, self.attendance, self.history, closed=True)
+            except OSError as error:
+                logger.warning("Delete %s before a new run: %s", self._checkpoint.path, error)
 
     def _worth_waiting_for(self, failures: Mapping[int, wire.Failure]) -> bool:
         """Tell whether a site has just had its first error in a row, in a round that needs it."""
-        if not self.protocol.needs_everyone or self._attempts or not self.options.max_retries:
+        if not self.protocol.needs_everyone or self.attempts or not self.options.max_retries:
             return False
         sites = (self.attendance.voters[voter] for voter in self._invited)
-        return any(
-            failures[s.node].kind == "error" and not s.raised for s in sites if s.node in failures
-        )
+        first = (failures[s.node] for s in sites if s.node in failures and not s.raised)
+        return any(failure.kind == "error" and not lasting(failure) for failure in first)
 
     def _second_call(self) -> list[int]:
         """Return the voters to ask again, with stand-ins; at the last attempt, all of them."""
         untried = self.protocol.askable(self._weights)
         untried[list(self._tried)] = 0
         voters = set(self._tried)
-        if self._attempts == self.options.max_retries and len(self._ballots) < self.needed:
+        if self.attempts == self.options.max_retries and len(self._ballots) < self.needed:
             voters.update(np.flatnonzero(untried).tolist())
         elif untried.any() and len(self._ballots) < self.needed:
             voters.update(self.protocol.invite(untried).tolist())
+        voters -= self._stuck()
         return sorted(v for v in voters if self._weights[v] and v not in self._ballots)
+
+    def _stuck(self) -> set[int]:
+        """Return the voters whom it is no use to ask the open question again."""
+        return {voter for voter in self._tried if self.attendance.voters[voter].stuck}
+
+    def _check_prospects(self, heard: int) -> None:
+        """Fail if the open round is out of attempts, or of sites that might yet answer."""
+        able = np.count_nonzero(self.protocol.askable(self._weights)) - len(self._stuck())
+        fewest = max(self.needed, MIN_SITES * self.options.secure_aggregation)
+        if able < fewest:
+            cause = "too many sites have a failure that asking again cannot mend"
+        elif self.attempts > self.options.max_retries:
+            cause = f"no quorum after {self.attempts} attempts"
+        else:
+            return
+        raise QuorumError(
+            f"{cause}, with valid ballots from only {heard} of {len(self._tried)} sites:"
+            + problems(self._unheard.values())
+        )
 
     def _close(
         self, failures: Mapping[int, wire.Failure], heard: int, received: int, counted: bool
@@ -184,9 +232,14 @@ class Run:
         call = self._call
         sites = [self.attendance.voters[voter] for voter in self._invited]
         for site in sites:
-            _note(site, failures.get(site.node), call.server_round)
+            site.note(failure := failures.get(site.node), call.server_round)
+            if failure:
+                self._unheard[site.node] = site
+            elif self.attempts:
+                self._unheard.pop(site.node, None)
         invalid = sum(failure.kind == "invalid" for failure in failures.values())
-        tallies = len(sites) - len(failures), invalid, len(failures) - invalid
+        missing = len(failures) - invalid + self.attendance.away
+        tallies = len(sites) - len(failures), invalid, missing
         sent = len(call.configs) * sum(map(len, call.tensors))
         selection = self.protocol.selection.tolist()
         self.history.append(Round(call.server_round, selection, *tallies, sent, received, counted))
@@ -194,13 +247,13 @@ class Run:
             "Round %s: %s valid, %s invalid, %s missing%s",
             *(call.server_round, *tallies, "" if counted else "; asking again"),
         )
-        self._attempts = 0 if counted else self._attempts + 1
-        if self._attempts > self.options.max_retries:
-            raise QuorumError(
-                f"no quorum after {self._attempts} attempts, with valid ballots from only {heard} "
-                f"of {len(self._tried)} sites:{problems(s for s in sites if s.node in failures)}"
-            )
-        if counted and self._checkpoint:
+        self.attempts = 0 if counted else self.attempts + 1
+        if not counted:
+            self._check_prospects(heard)
+            return self.history[-1]
+        for site in self._unheard.values():
+            site.lapsed = True
+        if self._checkpoint:
             self._checkpoint.save(self.protocol, self.attendance, self.history)
         return self.history[-1]
 
@@ -208,28 +261,3 @@ class Run:
         return list(
             self.history[-1].selection if self.history else self.protocol.selection.tolist()
         )
-
-    def _named(self, evidence: Any, key: str = "") -> Any:
-        """Replace the protocol's voter numbers with nodes and names."""
-        if isinstance(evidence, dict):
-            return {name: self._named(value, name) for name, value in evidence.items()}
-        if isinstance(evidence, list):
-            return [self._named(value, key) for value in evidence]
-        if key == "voters":
-            site = self.attendance.voters[evidence]
-            return {"node": site.node, "name": site.name}
-        return evidence
-
-
-def _note(site: Member, failure: wire.Failure | None, server_round: int) -> None:
-    """Keep count of how a site answered."""
-    if failure is None:
-        site.valid, site.raised = site.valid + 1, False
-    else:
-        if failure.reason != site.problem:
-            logger.warning("No ballot from %s: %s", site, failure.reason)
-        site.record(failure)
-    if failure is SILENCE:
-        site.strike(server_round)
-    elif failure is not _RESTING:
-        site.strikes = site.due = 0

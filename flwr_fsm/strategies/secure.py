@@ -19,16 +19,20 @@ from flwr_fsm.wire import masked
 MIN_SITES = 3
 """The sum of fewer ballots would hide next to nothing."""
 
-_MAX_SHARES = 11
-"""Each site shares its keys among this many, so that its work does not grow with the federation."""
+_SHARES, _MORE_SHARES = 11, 31
+"""Each site shares its keys among so many, so that its work does not grow with the federation.
+
+Most of them must stay to the end. A round that is asked again takes the more, to outlast dropouts.
+"""
 
 
 def secure_mean(
-    link: GridLink, call: Call, fewest: int
+    link: GridLink, call: Call, fewest: int, *, again: bool
 ) -> tuple[Floats | None, dict[int, wire.Failure]]:
     """Return the mean reply, and why each site that is not in it is not.
 
-    There is no mean if too few sites answered: SecAgg+ then stops before it unmasks anything.
+    If dropouts leave a sum that cannot be unmasked, the others start over without them. There is
+    no mean if too few remain: SecAgg+ then stops before it unmasks anything.
     """
     if not MIN_SITES <= len(call.configs) <= masked.MAX_SITES:
         raise QuorumError(
@@ -38,16 +42,16 @@ def secure_mean(
     fewest = max(fewest, MIN_SITES)
     failures: dict[int, wire.Failure] = {}
     while len(configs := {n: c for n, c in call.configs.items() if n not in failures}) >= fewest:
-        host = _Host(link, call._replace(configs=configs))
-        _run_workflow(host, len(configs), call.server_round)
+        host = _Host(link, call._replace(configs=configs), fewest)
+        _run_workflow(host, len(configs), _MORE_SHARES if again else _SHARES, call.server_round)
         failures |= host.failures
-        if not host.abandoned:
+        if host.mean is not None or not host.failures:
             return host.mean, failures
     return None, failures
 
 
-def _run_workflow(host: Any, num_sites: int, server_round: int) -> None:
-    shares = min(num_sites, _MAX_SHARES)
+def _run_workflow(host: Any, num_sites: int, most_shares: int, server_round: int) -> None:
+    shares = min(num_sites, most_shares)
     workflow = SecAggPlusWorkflow(
         num_shares=shares / num_sites,
         reconstruction_threshold=max(MIN_SITES, shares // 2 + 1),
@@ -63,12 +67,12 @@ def _run_workflow(host: Any, num_sites: int, server_round: int) -> None:
 class _Host:
     """The grid and the strategy that the workflow sees, for one round."""
 
-    def __init__(self, link: GridLink, call: Call) -> None:
+    def __init__(self, link: GridLink, call: Call, fewest: int) -> None:
+        self._fewest = fewest
         self._link = link
         self._call = call
         self.mean: Floats | None = None
         self.failures: dict[int, wire.Failure] = {}
-        self.abandoned = False
         self._stages = 0
 
     def send_and_receive(self, messages: Iterable[Message], timeout: None) -> list[Message]:
@@ -88,8 +92,10 @@ class _Host:
         # Flower cannot unmask the sum if a site drops out before it has shared its keys, in the
         # first two stages. With no replies the workflow stops, and starts again without that site.
         self._stages += 1
-        self.abandoned = self._stages <= 2 and bool(self.failures)
-        return [] if self.abandoned else replies
+        unshared = self._stages <= 2 and self.failures
+        # A sum of too few would not count, and beside the next attempt's it would tell on a site.
+        too_few = self._stages == 3 and len(self._call.configs) - len(self.failures) < self._fewest
+        return [] if unshared or too_few else replies
 
     def configure_fit(self, *_: object) -> list[tuple[Any, FitIns]]:
         parameters = Parameters(list(self._call.tensors), wire.TENSOR_TYPE)

@@ -102,6 +102,7 @@ class BallotRecorder:
             np.array([site.valid for site in sites]),
             np.array([site.invalid + site.missing for site in sites]),
             found.evaluations,
+            roster=self._run.options.roster,
         )
 
     def recount(self, voters: Collection[int]) -> Items | None:

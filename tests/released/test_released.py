@@ -70,8 +70,10 @@ def resume_election(stage):
     matrices = np.load("election/similarities.npy")
     sites = [HonestClient(FacilityLocation(m), name=f"site-{n:02}") for n, m in enumerate(matrices)]
     options = {"checkpoint": f"election/{stage}.npz", "output": "again.json"}
-    for _ in range(2):  # The second run reads what the first saved.
-        simulate(STRATEGIES["proportional"](24, 6, **options), sites)
+    strategy = STRATEGIES["proportional"](24, 6, name_backers=True, **options)
+    first = simulate(strategy, sites)
+    strategy.recall().save("again.json")  # This reads what the run saved.
+    assert strategy.recall().explanation == first.explanation
     return read("election/done.json"), read("again.json")
 
 

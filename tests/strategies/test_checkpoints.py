@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from flwr_fsm import Budget, Quotas, simulate
+from flwr_fsm import Budget, Matroid, Quotas, simulate
 from flwr_fsm.errors import InputError, QuorumError
 from tests.federation import NUM_ITEMS, Federation, make_clients, make_strategy, trail
 
@@ -58,10 +58,58 @@ def test_sites_with_a_new_catalogue_cannot_continue_the_run(path):
         resume(path, Federation(make_clients(fingerprint="v2")))
 
 
-def test_deadlines_may_change_and_a_finished_run_needs_no_sites(path):
+def test_deadlines_may_change_and_a_finished_run_can_be_recalled(path):
+    strategy = make_strategy("fedcg", checkpoint=path, constraint=Quotas(GROUPS, 2))
+    with pytest.raises(QuorumError, match="unfinished"):
+        strategy.recall()
     finished = resume(path, timeout=5, max_retries=0)
     assert finished.rounds == 8
-    assert resume(path, Federation([])).selection == finished.selection
+    assert strategy.recall().history == finished.history
+    with pytest.raises(InputError, match="no checkpoint"):
+        make_strategy("fedcg", checkpoint=path.with_name("other")).recall()
+
+
+@pytest.mark.parametrize("name", ["fedcg", "census"])
+def test_a_finished_checkpoint_does_not_answer_for_new_data(name, tmp_path):
+    strategy, clients = make_strategy(name, checkpoint=tmp_path / "run.npz"), make_clients(10)
+    old, new = simulate(strategy, clients[:5]), simulate(strategy, clients[5:])
+    assert old.selection != new.selection == simulate(make_strategy(name), clients[5:]).selection
+    previous = make_strategy(name, checkpoint=tmp_path / "run.previous.npz")
+    assert (previous.recall().selection, strategy.recall().selection) == (
+        old.selection,
+        new.selection,
+    )
+
+
+def test_a_run_killed_after_its_last_round_still_gives_its_result(path):
+    def kill(now, arrays):
+        if now == 8:
+            raise KeyboardInterrupt
+
+    strategy = make_strategy("fedcg", checkpoint=path, constraint=Quotas(GROUPS, 2))
+    with pytest.raises(KeyboardInterrupt):
+        strategy.start(Federation(make_clients(fingerprint="v1")), evaluate_fn=kill)
+    assert resume(path, Federation([])).selection == strategy.selection
+
+
+@pytest.mark.parametrize("probes", [True, False])
+def test_another_matroid_is_refused(tmp_path, probes, monkeypatch):
+    def run(*barred, **options):
+        matroid = Matroid(lambda items: set(barred).isdisjoint(items))
+        strategy = make_strategy("proportional", checkpoint=path, constraint=matroid)
+        return strategy.start(Federation(make_clients()), **options)
+
+    if not probes:  # As when they miss the difference.
+        monkeypatch.setattr("flwr_fsm.strategies.checkpoints._conduct", lambda feasible: "")
+    path = tmp_path / "run.npz"
+    unbroken = simulate(make_strategy("proportional"), make_clients()).selection
+    with pytest.raises(QuorumError, match="unfinished"):
+        run(num_rounds=4)
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="other settings: its constraint"):
+        run(*unbroken)
+    assert path.read_bytes() == before
+    assert run().selection == unbroken
 
 
 def test_a_site_cannot_claim_the_place_of_one_that_is_away(path):

@@ -99,15 +99,15 @@ def test_one_seed_gives_one_run_on_both_apis_whatever_the_node_ids_and_order(nam
     assert trail(legacy.result) == expected
 
 
-def test_runs_under_flowers_own_loop_and_has_no_selection_until_done(name):
-    strategy, grid = make_strategy(name), Federation(make_clients())
+def test_flowers_own_loop_gives_the_whole_selection_in_its_three_rounds(name, tmp_path):
+    strategy = make_strategy(name, output=tmp_path / "result.json")
     with pytest.raises(QuorumError, match="has not run"):
         _ = strategy.selection
-    Strategy.start(strategy, grid, ArrayRecord(), num_rounds=min(2, strategy.max_rounds - 1))
-    with pytest.raises(QuorumError, match=r"unfinished|has not run"):
-        _ = strategy.selection
-    Strategy.start(strategy, grid, ArrayRecord(), num_rounds=strategy.max_rounds)
-    assert strategy.selection == simulate(make_strategy(name), make_clients()).selection
+    for clients in (make_clients(), make_clients(3)):
+        result = Strategy.start(strategy, Federation(clients), ArrayRecord())
+        expected = simulate(make_strategy(name), clients).selection
+        assert result.arrays["selection"].numpy().tolist() == strategy.selection == expected
+        assert json.loads((tmp_path / "result.json").read_text())["selection"] == expected
 
 
 def test_reports_each_round_and_writes_the_result(name, tmp_path):

@@ -6,13 +6,14 @@ import time
 
 import numpy as np
 import pytest
-from flwr.app import Error, Message, RecordDict
+from flwr.app import ArrayRecord, Error, Message, RecordDict
 from flwr.server import ServerAppComponents, ServerConfig
+from flwr.serverapp.strategy import Strategy
 
 from flwr_fsm import HonestClient, simulate
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
-from flwr_fsm.strategies import links
+from flwr_fsm.strategies import SelectionStrategy, links
 from tests.federation import (
     FAMILIES,
     NUM_ITEMS,
@@ -95,7 +96,8 @@ def test_low_participation_with_half_the_sites_dead_or_dropping_out_still_finish
         assert len(strategy.start(Federation(clients, crashing(dead))).selection) == RANK
 
 
-def test_a_site_that_hangs_is_asked_ever_more_rarely_and_may_return():
+@pytest.mark.parametrize("loop", [SelectionStrategy.start, Strategy.start])
+def test_a_site_that_hangs_is_asked_ever_more_rarely_and_may_return(loop):
     def hang(position, request, reply):
         if position == 0 and 0 < server_round(request) < 10:
             time.sleep(0.02)
@@ -103,7 +105,8 @@ def test_a_site_that_hangs_is_asked_ever_more_rarely_and_may_return():
         return [reply]
 
     grid = Federation(make_clients(), hang)
-    result = make_strategy("fedcg", rounds=18, timeout=0.01).start(grid)
+    loop(strategy := make_strategy("fedcg", rounds=18), grid, ArrayRecord(), timeout=0.01)
+    result = strategy.result
     asked = [server_round(r) for r in grid.requests if r.metadata.dst_node_id == grid.nodes[0]]
     assert asked == [0, 1, 2, 4, 8, 16, 17, 18]
     assert (result.sites[0].valid, result.sites[0].missing) == (3, 15)
@@ -123,6 +126,34 @@ def test_flowers_grids_are_polled_until_all_have_replied_or_the_deadline(monkeyp
     answers = links.GridLink(grid, 0.5).exchange(links.Call(1, (), {node: {} for node in nodes}))
     assert [answers[node].kind for node in nodes] == ["invalid", "invalid", "timeout"]
     assert looks[:2] == [{"0", "1", "2"}, {"1", "2"}]
+
+
+class HttpGrid(LocalGrid):
+    """Fetches replies as a SuperLink's grid does, while the last site's upload never ends."""
+
+    def __init__(self, clients):
+        super().__init__(Federation(clients).client_app, len(clients))
+        self.over, self.gave_up = threading.Event(), False
+
+    def pull_messages(self, message_ids):
+        replies = super().pull_messages(message_ids)
+        if any(r.metadata.src_node_id == max(self.contexts) and server_round(r) for r in replies):
+            self.gave_up = not self.over.wait(60)
+            return []
+        return replies
+
+
+@pytest.mark.parametrize("api", ["message", "legacy"])
+def test_a_broken_upload_costs_neither_the_deadline_nor_the_other_replies(api):
+    strategy, grid = make_strategy("census", timeout=2), HttpGrid(make_clients())
+    if api == "legacy":
+        run_legacy(strategy.to_legacy().components(), grid)
+    else:
+        strategy.start(grid)
+    grid.over.set()
+    assert not grid.gave_up
+    assert [(entry.valid, entry.missing) for entry in strategy.result.history] == [(4, 1)]
+    assert [site.problem for site in strategy.result.missing] == [links.SILENCE.reason]
 
 
 @every_family

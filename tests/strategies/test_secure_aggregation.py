@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from flwr.app import ArrayRecord
 from flwr.common import bytes_to_ndarray
+from flwr.serverapp.strategy import Strategy
 
 from flwr_fsm import HonestClient, simulate
 from flwr_fsm.clients import answer
@@ -60,6 +62,30 @@ def test_a_site_may_drop_out_at_any_stage(stage):
     assert [entry.valid for entry in result.history] == [counted, counted]
 
 
+def test_a_third_of_thirty_sites_may_crash_at_the_ballot(monkeypatch):
+    monkeypatch.setattr("random.shuffle", list.sort)  # The ten are neighbours in Flower's ring.
+    monkeypatch.setattr("flwr_fsm.strategies.secure._SHARES", 5)  # Sharing keys is slow.
+    clients = make_clients(30)
+    plain, masked = (make_strategy("fedcg", rounds=1, secure_aggregation=s) for s in (False, True))
+    grid = grid_of(clients, lambda site, now: site >= 20 and now == "collect_masked_vectors")
+    result = masked.start(grid)
+    simulate(plain, clients[:20])
+    np.testing.assert_allclose(tracks(masked), tracks(plain), atol=1e-12)
+    assert (result.rounds, len(result.missing)) == (1, 10)
+
+
+def test_a_sum_that_would_not_count_is_never_unmasked():
+    stages = set()
+
+    def fails(site, stage):
+        stages.add(stage)
+        return site == 0 and stage == "collect_masked_vectors"
+
+    with pytest.raises(QuorumError, match="gone"):
+        secure(quorum=1, max_retries=0).start(grid_of(make_clients(), fails))
+    assert "collect_masked_vectors" in stages and "unmask" not in stages
+
+
 def test_too_few_sites_end_in_an_error():
     grid = grid_of(make_clients(), lambda site, stage: site > 1 and stage == "share_keys")
     with pytest.raises(QuorumError, match=r"no quorum after 2 attempts(?s:.*)gone"):
@@ -91,7 +117,8 @@ def test_a_strategy_that_needs_single_ballots_refuses(name):
 def test_never_falls_back_to_plain_ballots():
     with pytest.raises(InputError, match="secure aggregation"):
         secure().to_legacy()
-    with pytest.raises(InputError, match="secure aggregation"):
-        secure().configure_train(1, None, None, grid_of(make_clients()))
+    replies = []
+    Strategy.start(secure(), grid_of(make_clients(3), replies=replies), ArrayRecord())
+    assert replies and all("secaggplus_configs" in reply for reply in replies)
     with pytest.raises(InputError, match="cannot weigh"):
         secure(weights=[1, 2, 3])

@@ -11,10 +11,12 @@ from flwr_fsm import (
     HonestClient,
     ProportionalGreedy,
     RobustFSM,
+    Roster,
     simulate,
 )
 from flwr_fsm.errors import InputError
 from flwr_fsm.valuation import BallotRecorder
+from tests.federation import make_clients, make_objectives, make_strategy
 
 STRATEGIES = {
     "fedcg": lambda **options: FedCG(30, 3, rounds=5, **options),
@@ -95,3 +97,15 @@ def test_sites_on_sums_are_worth_the_items_that_only_they_ask_for(name, fraction
     assert sorted(recorder.recount(range(3))) == sorted(chosen) == [0, 1]
     assert values.sum() == pytest.approx(2 - 2 / 3, abs=0.15)
     assert values[2] < min(values[:2])
+
+
+def test_a_roster_names_the_sites_and_groups_them_by_member():
+    roster = Roster({0: "north", 1: "south", 2: "east"}, members={0: "acme", 1: "acme"})
+    recorder = BallotRecorder(strategy := make_strategy("census", roster=roster))
+    simulate(strategy, make_clients(3))
+    valuation = recorder.value(make_objectives(1)[0])
+    assert {row["member"]: row["sites"] for row in valuation.shares()} == {
+        "acme": "north, south",
+        "east": "east",
+    }
+    assert valuation["acme"] == pytest.approx(valuation[0] + valuation[1])

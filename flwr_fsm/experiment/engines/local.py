@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from flwr.app import Context, Error, Message, RecordDict, UserConfig
 from flwr.serverapp import Grid
@@ -36,7 +36,11 @@ class LocalGrid(Grid):
         Each node's `Context` by node id, in partition order. A node that is removed has left.
     last_error : Exception or None
         The last exception that the ClientApp raised.
+    all_connected : bool
+        True, so that a strategy waits for no stragglers. Clear it to have nodes connect late.
     """
+
+    all_connected = True
 
     def __init__(
         self, client_app: App, num_nodes: int, run_config: UserConfig | None = None
@@ -58,11 +62,11 @@ class LocalGrid(Grid):
         self._replies: dict[str, Message] = {}
         allow_messages(_RUN_ID)
 
-    def set_run(self, run: FlowerRun) -> None:
+    def set_run(self, run: Any) -> None:
         self._run = run
 
     @property
-    def run(self) -> FlowerRun:
+    def run(self) -> Any:
         return self._run
 
     def create_message(

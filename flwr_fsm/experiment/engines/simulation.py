@@ -36,7 +36,7 @@ def simulate(
 
     Parameters
     ----------
-    strategy : FedCG, RobustFSM or ProportionalGreedy
+    strategy : SelectionStrategy
     clients : iterable of NumPyClient
         The strategy's `weights`, and the result's nodes, go by position in it.
     engine : {"local", "ray"}

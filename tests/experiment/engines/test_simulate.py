@@ -7,13 +7,13 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDic
 from flwr.client import NumPyClient
 from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg
-from flwr.supercore import telemetry
 
 from flwr_fsm import FacilityLocation, HonestClient, Matroid, simulate
 from flwr_fsm.clients import SelectionClient
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import offline, run_app
 from flwr_fsm.experiment.engines.outbound import OFFLINE
+from flwr_fsm.flower_internals import telemetry
 from tests.federation import NUM_ITEMS, Federation, make_clients, make_strategy, trail
 
 
