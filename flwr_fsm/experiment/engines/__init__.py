@@ -2,7 +2,7 @@
 
 from flwr_fsm.experiment.engines.local import LocalGrid
 from flwr_fsm.experiment.engines.logs import quiet
-from flwr_fsm.experiment.engines.on_ray import ray_session
+from flwr_fsm.experiment.engines.on_ray import import_ray, ray_session
 from flwr_fsm.experiment.engines.outbound import offline
 from flwr_fsm.experiment.engines.partitions import nodes_in_order, tell_partition
 from flwr_fsm.experiment.engines.simulation import ENGINES, run_app, simulate
@@ -10,6 +10,7 @@ from flwr_fsm.experiment.engines.simulation import ENGINES, run_app, simulate
 __all__ = [
     "ENGINES",
     "LocalGrid",
+    "import_ray",
     "nodes_in_order",
     "offline",
     "quiet",

@@ -1,12 +1,18 @@
-"""One real start of Ray."""
+"""Real starts of Ray."""
 
 import os
+import sys
 from pathlib import Path
 
+import pytest
 import ray
+from ray.cluster_utils import Cluster
 
 from flwr_fsm import HonestClient, simulate
-from tests.federation import make_objectives, make_strategy
+from flwr_fsm.errors import MissingExtraError
+from flwr_fsm.experiment.engines.on_ray import cores_per_actor
+from tests.deployment import ROOT
+from tests.federation import make_clients, make_objectives, make_strategy
 
 
 def test_ray_gives_the_local_engines_run(tmp_path, monkeypatch):
@@ -42,3 +48,33 @@ def test_ray_gives_the_local_engines_run(tmp_path, monkeypatch):
     assert len(actors) == len(set(actors))
     assert {line.split(" ", 1)[1] for line in actors} == {str(tmp_path)}
     assert list(tmp_path.glob("ray_bootstrap*")) == []
+
+
+def test_two_clients_fit_a_cluster_of_small_machines_which_stays_up():
+    cluster = Cluster()
+    try:
+        for _ in range(3):
+            cluster.add_node(num_cpus=2, object_store_memory=10**8, include_dashboard=False)
+        ray.init(cluster.address, runtime_env={"env_vars": {"PYTHONPATH": str(ROOT)}})
+        kept, strategy = ray.put("the user's"), make_strategy("census")
+        on_ray = simulate(strategy, make_clients(2), "ray")
+        assert ray.get(kept) == "the user's"
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
+    assert on_ray.history == simulate(strategy, make_clients(2)).history
+
+
+@pytest.mark.parametrize(
+    ("machines", "nodes", "cores"),
+    [([2, 2, 2], 2, 2), ([8], 2, 4), ([8], 60, 1), ([0, 16, 3], 1, 16), ([4, 3], 3, 2)],
+)
+def test_an_actor_fits_one_machine(machines, nodes, cores):
+    assert cores_per_actor(machines, nodes) == cores
+
+
+def test_without_ray_only_its_engine_is_refused(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert simulate(make_strategy("census"), make_clients()).selection
+    with pytest.raises(MissingExtraError, match=r"flwr\[simulation\]"):
+        simulate(make_strategy("census"), make_clients(), "ray")
