@@ -4,6 +4,7 @@ It gives the selection that `flwr-fsm simulate` gives for the same settings.
 """
 
 import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,16 +18,17 @@ from flwr_fsm.experiment.runs.cell import Cell, pick
 from flwr_fsm.experiment.runs.measure import make_strategy
 from flwr_fsm.experiment.runs.problem import build_problem, load_dataset, settle
 from flwr_fsm.experiment.runs.quality import utilities
-from strategies.settings import own_options, run_options
+from strategies.settings import own_options, run_options, strategy_name
 
 app = ServerApp()
 
 
 def load(config: dict[str, Any], num_nodes: int) -> tuple[Cell, Dataset]:
     """Return the experiment that the run config describes, and its dataset."""
+    name = strategy_name(config)
     cell = Cell(
         pick("dataset", config["dataset"]),
-        pick("strategy", config["strategy"], own_options(config, config["strategy"])),
+        pick("strategy", name, own_options(config, name)),
         pick("attack", config["attack"]),
         malicious=config["malicious"],
         fraction=config["fraction-train"],
@@ -34,6 +36,8 @@ def load(config: dict[str, Any], num_nodes: int) -> tuple[Cell, Dataset]:
         clients=num_nodes,
         rank=config["rank"],
         seed=config["seed"],
+        tolerate=config["tolerate"] or None,
+        epsilon=config["epsilon"] or math.inf,
     )
     folder = Path(config["data-dir"]).expanduser() if config["data-dir"] else None
     choice, dataset = load_dataset(cell.dataset, folder)

@@ -12,7 +12,7 @@ from flwr.app import Context, RecordDict
 from clients import demo
 from clients.custom_objective import CloseMatches
 from clients.main import app as client_app
-from flwr_fsm import FacilityLocation, HonestClient, simulate
+from flwr_fsm import FacilityLocation, HonestClient, select, simulate
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
 from flwr_fsm.experiment.runs.measure import run_cell
@@ -64,6 +64,32 @@ def test_any_server_goes_with_any_site(run, server, client):
 @pytest.mark.parametrize("client", ["honest", "training"])
 def test_secure_aggregation_gives_plain_fedcgs_selection(run, client):
     assert run(server="secure", client=client)["selection"] == expected("fedcg", rounds=3)
+
+
+@pytest.mark.parametrize("server", ["deployed", "legacy"])
+@pytest.mark.parametrize(
+    ("config", "options"),
+    [
+        ({"strategy": "federated-greedy"}, {}),
+        ({"strategy": "census"}, {"strategy": "census"}),
+        ({"strategy": "", "tolerate": 0.4}, {"tolerate": 0.4}),
+    ],
+)
+def test_the_strategies_on_sums_select_as_select_does(run, server, config, options):
+    sites = [demo.with_records({"partition-id": i, "num-partitions": 3}) for i in range(3)]
+    local = select(demo.catalogue_file(), [site["fsm-data"] for site in sites], 3, **options)
+    assert run(server=server, **config)["selection"] == local.indices
+
+
+@pytest.mark.parametrize("server", ["deployed", "simulation"])
+def test_an_epsilon_is_never_ignored(run, server):
+    with pytest.raises(InputError, match="proportional takes no epsilon"):
+        run(server=server, epsilon=1.0)
+
+
+def test_the_simulation_app_rehearses_a_private_census(run):
+    explanation = run(strategy="", epsilon=2.0, tolerate=0.34)["explanation"]
+    assert explanation["epsilon"] == 2 and explanation["discounted"] > 0
 
 
 def test_a_custom_objective_decides_the_ballots(run):
