@@ -147,6 +147,26 @@ def test_a_damaged_cache_is_rebuilt(cache, name):
     assert path.read_bytes() == whole
 
 
+@pytest.mark.parametrize("name", ["similarity.npy", "weights.npy", "entry.json"])
+def test_no_changed_bit_is_trusted(cache, name):
+    open_site(*FILES)
+    whole = (path := next(cache.rglob(name))).read_bytes()
+    for at in np.linspace(0, len(whole) - 1, 12).astype(int):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        assert open_site(*FILES).records is not None
+        assert path.read_bytes() == whole
+
+
+def test_a_damaged_copy_of_the_servers_catalogue_is_forgotten():
+    catalogue = load_catalogue(ITEMS)
+    path = keep_catalogue(catalogue.to_arrays())
+    features = catalogue.to_arrays()["features"].tobytes()
+    path.write_bytes(path.read_bytes().replace(features, bytes([features[0] ^ 1]) + features[1:]))
+    with pytest.raises(site_cache.LostCatalogueError):
+        open_site(FILES[0], path)
+    assert kept_catalogue(catalogue.fingerprint) is None
+
+
 def test_a_site_works_without_a_cache(cache):
     cache.write_text("not a folder")
     with pytest.warns(UserWarning, match="read again for every message"):
