@@ -33,9 +33,7 @@ class Bounds:
     def ticks(self, objective: Objective) -> Items:
         """Return the census, in whole ticks. Each record's share is rounded down."""
         if not (found := objective.nearest()):
-            raise WireError(
-                f"a noised census needs facility location, not {type(objective).__name__}"
-            )
+            raise WireError(f"a census needs facility location, not {type(objective).__name__}")
         items, weights = found
         totals = weights = np.where((weights > 0) & (weights < np.inf), weights, 0).astype(float)
         if self.units is not None:

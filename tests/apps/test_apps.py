@@ -104,6 +104,14 @@ def test_the_attackers_ballots_are_valid_and_harmful(run):
     assert not set(result["selection"]) & set(expected("robustfsm", rounds=3))
 
 
+@pytest.mark.parametrize("client", ["honest", "legacy", "training"])
+def test_the_demo_sites_answer_sums_and_the_attacker_lies_in_them(run, client):
+    honest = run(server="deployed", strategy="federated-greedy", client=client)
+    lying = run(server="deployed", strategy="federated-greedy", client="attacker")
+    assert all(entry["valid"] == 3 for entry in honest["history"] + lying["history"])
+    assert not set(honest["selection"]) & set(lying["selection"])
+
+
 def test_a_node_may_name_its_own_app(run):
     liars = [{"client": "attacker"}] * 2
     assert run(3, liars, server="deployed")["selection"] != expected("proportional")

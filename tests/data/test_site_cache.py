@@ -10,6 +10,7 @@ from scipy import sparse
 
 from flwr_fsm.data import site_cache
 from flwr_fsm.data.catalogue import Catalogue, load_catalogue
+from flwr_fsm.data.feature_cache import cached
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.site import load_site
 from flwr_fsm.data.site_cache import keep_catalogue, kept_catalogue, open_site
@@ -155,6 +156,14 @@ def test_no_changed_bit_is_trusted(cache, name):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
         assert open_site(*FILES).records is not None
         assert path.read_bytes() == whole
+
+
+def test_damaged_embeddings_are_computed_again(cache):
+    cached("ones", [], lambda: np.ones(9))
+    path = next(cache.rglob("ones*.npy"))
+    path.write_bytes(path.read_bytes()[:-1] + b"\0")
+    assert cached("ones", [], lambda: np.ones(9)).tolist() == [1] * 9
+    assert cached("ones", [], pytest.fail).tolist() == [1] * 9
 
 
 def test_a_damaged_copy_of_the_servers_catalogue_is_forgotten():
