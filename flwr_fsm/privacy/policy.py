@@ -52,7 +52,8 @@ class Policy:
                 "it answers only a census with noise. Run Census with an epsilon of at most "
                 f"{self.epsilon:g}, or the site would have to remove fsm-epsilon"
             )
-        if topic.kind not in self.allow:
+        # Without fsm-epsilon, ranks would be allowed by default.
+        if topic.kind not in self.allow and not (reasons and topic.kind == "ranks"):
             wanted = ",".join(kind for kind in KINDS if kind in (*self.allow, topic.kind))
             also = " (FederatedGreedy needs sums as well)" * (topic.kind == "counts")
             reasons.append(
