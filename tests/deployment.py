@@ -2,12 +2,13 @@
 
 import json
 import os
-import shutil
+import random
+import shlex
 import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -18,19 +19,20 @@ from flwr_fsm.experiment.engines.ray_internals import ray_home
 ROOT = Path(__file__).parents[1]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+def free_port(count=1):
+    """Return the first of `count` free ports, below those that outgoing connections take."""
+    while True:
+        first = random.SystemRandom().randrange(15_000, 30_000)
+        with suppress(OSError), ExitStack() as stack:
+            for port in range(first, first + count):
+                stack.enter_context(socket.create_server(("127.0.0.1", port)))
+            return first
 
 
-def copy_apps(folder):
-    """Return a copy of the repository's Flower App that uses the installed library."""
-    for name in ("strategies", "clients"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    lines = (ROOT / "pyproject.toml").read_text().splitlines(keepends=True)
-    kept = [line for line in lines if not line.startswith("fab-include")]
-    (folder / "pyproject.toml").write_text("".join(kept))
-    return folder
+def printed_commands(script, program):
+    """Return the commands of a script from `flwr-fsm new` that hold the word `program`."""
+    lines = script.replace("\\\n", "").splitlines()
+    return [line for line in lines if program in line and not line.startswith("#")]
 
 
 class Flower:
@@ -38,7 +40,7 @@ class Flower:
 
     def __init__(self, folder):
         self.folder = folder
-        self.port = free_port()
+        self.port = free_port(8)
         self.env = {
             **os.environ,
             **OFFLINE,
@@ -74,7 +76,10 @@ class Flower:
             '[superlink]\ndefault = "here"\n'
             f'[superlink.here]\naddress = "127.0.0.1:{self.port}"\ninsecure = true\n'
         )
-        self._start("superlink", "flower-superlink", "--insecure", "--port", self.port)
+        self.start("superlink", f"flower-superlink --insecure --port {self.port}")
+        self.wait_for_superlink()
+
+    def wait_for_superlink(self):
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:
             with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
@@ -83,19 +88,20 @@ class Flower:
         raise TimeoutError(self.log("superlink"))
 
     def start_supernode(self, name, node_config):
-        self._start(
-            name,
-            *("flower-supernode", "--insecure", "--superlink", f"127.0.0.1:{self.port}"),
-            *("--port", free_port(), "--node-config", _pairs(node_config)),
+        link, config = f"--superlink 127.0.0.1:{self.port}", shlex.quote(_pairs(node_config))
+        self.start(
+            name, f"flower-supernode --insecure {link} --port {free_port()} --node-config {config}"
         )
 
     def run(self, app, run_config=None, timeout=400):
         """Return a run's status and its log. `flwr run` exits with 0 even if the run fails."""
         options = ["--run-config", _pairs(run_config)] if run_config else []
-        log = self._flwr("run", app, "--stream", *options, timeout=timeout)
+        log = self.shell(
+            shlex.join(["flwr", "run", str(app), "--stream", *options]), timeout=timeout
+        )
         deadline = time.monotonic() + 60
         while True:
-            runs = json.loads(self._flwr("list", "--format", "json"))["runs"]
+            runs = json.loads(self.shell("flwr list --format json"))["runs"]
             status = max(runs, key=lambda run: run["pending-at"])["status"]
             if status.startswith("finished") or time.monotonic() > deadline:
                 return status, log
@@ -103,22 +109,24 @@ class Flower:
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
-    def _start(self, name, *command):
-        home = self.folder / name
-        env = self.env | {"FLWR_HOME": str(home), "FLWR_FSM_CACHE": str(home / "cache")}
+    def start(self, name, command, cwd=None):
+        """Leave a command running, as the party `name`."""
         with (self.folder / f"{name}.log").open("w") as log:
-            subprocess.Popen(
-                list(map(str, command)), env=env, cwd=self.folder, stdout=log, stderr=log
-            )
+            options = {"env": self._env(name), "cwd": cwd or self.folder}
+            subprocess.Popen(command, shell=True, stdout=log, stderr=log, **options)
 
-    def _flwr(self, *arguments, timeout=60):
-        command = ["flwr", *map(str, arguments)]
-        done = subprocess.run(
-            command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=timeout
-        )
+    def shell(self, command, cwd=None, name=None, timeout=400):
+        """Return the output of a command that must succeed."""
+        options = {"env": self._env(name), "cwd": cwd or self.folder, "timeout": timeout}
+        done = subprocess.run(command, shell=True, capture_output=True, text=True, **options)
         if done.returncode:
             raise RuntimeError(f"{command} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
+
+    def _env(self, name):
+        home = self.folder / f"{name}-home"
+        own = {"FLWR_HOME": str(home), "FLWR_FSM_CACHE": str(home / "cache")}
+        return self.env | own if name else self.env
 
 
 def _pairs(config):

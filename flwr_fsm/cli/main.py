@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from flwr_fsm.cli import select, simulate, site, sweep, value
+from flwr_fsm.cli import new, select, simulate, site, sweep, value
 from flwr_fsm.errors import FsmError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command("simulate")(simulate.command)
 app.command("select")(select.command)
+app.command("new")(new.command)
 app.command("check")(site.check)
 app.command("disclosures")(site.disclosures)
 app.command("sweep")(sweep.command)

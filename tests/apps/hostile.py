@@ -1,20 +1,21 @@
-"""A ClientApp that passes the roll call, and then sends another kind of bad reply each round."""
+"""A new app's ClientApp, but the site called hostile sends another bad reply each round."""
 
 import io
 import pickle
 
 import numpy as np
+from client_app import respond
 from flwr.app import Array, MetricRecord
 from flwr.clientapp import ClientApp
-
-from flwr_fsm.clients import answer
 
 app = ClientApp()
 
 
 @app.train()
 def vote(message, context):
-    reply = answer(message, context)
+    reply = respond(message, context)
+    if context.node_config["fsm-name"] != "hostile":
+        return reply
     arrays, server_round = reply.content["fitres.parameters"], int(message.metadata.group_id)
     if server_round == 1:
         header = {"descr": "<i8", "fortran_order": False, "shape": (10**12,)}
