@@ -88,14 +88,14 @@ class Flower:
         raise TimeoutError(self.log("superlink"))
 
     def start_supernode(self, name, node_config):
-        link, config = f"--superlink 127.0.0.1:{self.port}", shlex.quote(_pairs(node_config))
+        link, config = f"--superlink 127.0.0.1:{self.port}", shlex.quote(as_config(node_config))
         self.start(
             name, f"flower-supernode --insecure {link} --port {free_port()} --node-config {config}"
         )
 
     def run(self, app, run_config=None, timeout=400):
         """Return a run's status and its log. `flwr run` exits with 0 even if the run fails."""
-        options = ["--run-config", _pairs(run_config)] if run_config else []
+        options = ["--run-config", as_config(run_config)] if run_config else []
         log = self.shell(
             shlex.join(["flwr", "run", str(app), "--stream", *options]), timeout=timeout
         )
@@ -129,5 +129,5 @@ class Flower:
         return self.env | own if name else self.env
 
 
-def _pairs(config):
+def as_config(config):
     return " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in config.items())

@@ -112,7 +112,7 @@ def test_a_failure_is_one_message(run, line, words):
 
 
 def test_the_selection_is_printed_though_it_cannot_be_saved(run, monkeypatch, capsys):
-    def full(path):
+    def full(path, shared):
         raise OSError("No space left on device")
 
     monkeypatch.setattr("flwr_fsm.selection.result.atomic_write", full)

@@ -11,7 +11,14 @@ import pytest
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from flwr_fsm import HonestClient, ProportionalGreedy, SelectionMod, load_catalogue, simulate, wire
+from flwr_fsm import (
+    FederatedGreedy,
+    HonestClient,
+    SelectionMod,
+    load_catalogue,
+    simulate,
+    wire,
+)
 from flwr_fsm.clients import SiteClient, answer
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
@@ -248,9 +255,10 @@ def test_the_guides_drop_in_selects(sites, server, monkeypatch, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), names)
     monkeypatch.chdir(sites.folder)
     sites.app = names["client_app"]
-    sites.app.train()(lambda message, context: None)
+    for config in sites.configs:
+        config["fsm-allow"] = "counts,sums"
     names[server](sites, Context(1, 0, {}, RecordDict(), {}))
-    ids = ProportionalGreedy(NUM_ITEMS, 10, catalogue=sites.catalogue).start(sites).ids
+    ids = FederatedGreedy(NUM_ITEMS, 10, catalogue=sites.catalogue).start(sites).ids
     if server == "server_app":
         assert capsys.readouterr().out == f"{ids}\n"
     else:
