@@ -66,10 +66,10 @@ def _capped(records: Records, policy: Policy) -> Iterator[str]:
     totals = (
         records.weights if records.units is None else np.bincount(records.units, records.weights)
     )
-    if over := np.count_nonzero(totals > policy.max_weight):
+    if over := np.count_nonzero(totals > (bound := policy.weight_bound(True))):
         yield (
             f"Weights: {over:,} {'records' if records.units is None else 'units'} weigh more than "
-            f"fsm-max-weight={policy.max_weight:g}, and count as that much"
+            f"fsm-max-weight={bound:g}, and count as that much"
         )
 
 

@@ -95,7 +95,7 @@ class Gate:
                 "its client was given no units. The site would have to pass units= to its "
                 "HonestClient, or remove fsm-unit-column"
             )
-        bounds = replace(client.bounds, max_weight=policy.max_weight)
+        bounds = replace(client.bounds, max_weight=policy.weight_bound(client.bounds.weighted))
         ticks = bounds.ticks(client.objective)
 
         def draw(spent: list[float]) -> Floats:

@@ -77,7 +77,7 @@ class Records:
 
     def bounds(self, max_weight: float = 1.0) -> Bounds:
         """Return how much each of these records counts in a noised census."""
-        return Bounds(self.units, max_weight, unweighted=self.weights is None)
+        return Bounds(self.units, max_weight, weighted=self.weights is not None)
 
     def similarity(self, hold: bool | None = None) -> Any:
         """Return records × items, in a form that every objective takes. See `Metric.matrix`."""

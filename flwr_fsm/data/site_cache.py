@@ -260,5 +260,5 @@ def _load(entry: Path, objective: str) -> OpenSite:
     else:
         records = Records(Catalogue.from_arrays(arrays), str(entry), arrays["values"], weights)
         built = replace(records, unlimited=True).objective(objective)
-    bounds = Bounds(arrays.get("units"), unweighted=weights is None)
+    bounds = Bounds(arrays.get("units"), weighted=weights is not None)
     return OpenSite(built, about["fingerprint"], about["size"], bounds, tuple(about["columns"]))

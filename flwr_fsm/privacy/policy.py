@@ -23,7 +23,7 @@ class Policy:
     epsilon: float | None = None
     """The total, over all runs."""
     unit_column: str | None = None
-    max_weight: float = 1.0
+    max_weight: float | None = None
 
     @classmethod
     def read(cls, node_config: Mapping[str, Any]) -> "Policy":
@@ -38,8 +38,17 @@ class Policy:
         if unit_column is not None and not (unit_column and isinstance(unit_column, str)):
             raise InputError(f"fsm-unit-column takes a name in quotes, not {unit_column!r}")
         allow = tuple(kind for kind in KINDS if kind in words)
-        max_weight = _positive(node_config, "fsm-max-weight") or 1.0
+        max_weight = _positive(node_config, "fsm-max-weight")
         return cls(allow, secure_only, epsilon, unit_column, max_weight)
+
+    def weight_bound(self, weighted: bool | None) -> float:
+        """Return the most weight that counts under noise, which a site with weights must say."""
+        if weighted and self.max_weight is None:
+            raise RefusalError(
+                "its records have weights, which noise can hide only up to a bound. The site would "
+                "have to set fsm-max-weight"
+            )
+        return self.max_weight or 1.0
 
     def admit(self, topic: Topic, exposure: str | None) -> None:
         """Refuse a question that is ruled out, and name every setting that stands in its way.

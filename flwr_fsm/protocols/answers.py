@@ -8,7 +8,10 @@ from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.errors import WireError
 from flwr_fsm.objectives import Objective
 from flwr_fsm.protocols.base import Protocol
+from flwr_fsm.protocols.bounded import Bounds
 from flwr_fsm.protocols.requests import CensusRequest, Request, SumRequest, Sums, beyond
+
+_PLAIN = Bounds(weighted=False)
 
 
 def honest_sums(objective: Objective, request: SumRequest, size: float) -> Floats:
@@ -33,15 +36,20 @@ def census(objective: Objective, required: bool = False) -> Floats:
 
 
 def rehearsed_sums(
-    objective: Objective, request: SumRequest, size: float, rng: np.random.Generator
+    objective: Objective,
+    request: SumRequest,
+    size: float,
+    rng: np.random.Generator,
+    bounds: Bounds = _PLAIN,
 ) -> Floats:
     """Do as `honest_sums`, with noise from `rng`. That shows its cost, but hides nothing."""
-    sums = honest_sums(objective, request, size)
-    if isinstance(request, CensusRequest) and request.epsilon:
-        from scipy.stats import dlaplace
+    if not (isinstance(request, CensusRequest) and request.epsilon):
+        return honest_sums(objective, request, size)
+    from scipy.stats import dlaplace
 
-        sums += dlaplace.rvs(min(request.epsilon, 700), size=len(sums), random_state=rng)
-    return sums
+    steepness = min(request.epsilon / bounds.resolution, 700)
+    noise = dlaplace.rvs(steepness, size=objective.num_items, random_state=rng)
+    return np.asarray((bounds.ticks(objective) + noise) / bounds.resolution)
 
 
 def run_directly(

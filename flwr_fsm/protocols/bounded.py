@@ -22,13 +22,14 @@ class Bounds:
     units: Array | None = None
     """Each record's unit, such as its patient. By default every record is its own."""
     max_weight: float = 1.0
-    unweighted: bool = False
-    """Whether the source has no weights at all, as opposed to weights that happen to be 1."""
+    weighted: bool | None = None
+    """Whether the source has weights, even if they happen to be 1. None if that is unknown."""
 
     @property
     def resolution(self) -> int:
         """The ticks in one count, and so the most by which one unit moves `ticks`, in L1."""
-        return 1 if self.unweighted and self.units is None and self.max_weight == 1 else TICKS
+        whole = self.weighted is False and self.units is None and self.max_weight == 1
+        return 1 if whole else TICKS
 
     def ticks(self, objective: Objective) -> Items:
         """Return the census, in whole ticks. Each record's share is rounded down."""

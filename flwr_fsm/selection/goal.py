@@ -8,6 +8,7 @@ from flwr_fsm.arrays import Floats, Items
 from flwr_fsm.data.records import Records
 from flwr_fsm.errors import InputError
 from flwr_fsm.objectives import FacilityLocation, ItemScores, Objective, WeightedSum
+from flwr_fsm.protocols.bounded import Bounds
 from flwr_fsm.selection.task import Task
 
 HELD_ENTRIES = 1 << 28
@@ -23,6 +24,8 @@ class Goal:
         See `Records.objective`.
     weights
         The operator's, one for each site.
+    max_weight
+        See `Bounds`.
 
     Attributes
     ----------
@@ -40,6 +43,7 @@ class Goal:
         weights: Floats,
         *,
         equal_sites: bool,
+        max_weight: float = 1.0,
     ) -> None:
         records = {name: site for name, site in sites.items() if isinstance(site, Records)}
         labelled, has_custom = task.feasible.labelled, len(records) < len(sites)
@@ -58,6 +62,10 @@ class Goal:
         say = weights if self.equal_sites else weights * self.sizes
         self.say: Floats = say / say.sum()
 
+        self.bounds = [
+            records[name].bounds(max_weight) if name in records else Bounds(max_weight=max_weight)
+            for name in sites
+        ]
         held = _held(records)
         self.plain = [
             site.objective(objective, labelled_data, hold=name in held)

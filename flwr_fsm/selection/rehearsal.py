@@ -93,7 +93,8 @@ def _by_sums(goal: Goal, name: str, seed: int, tolerate: float, epsilon: float |
     def answer(voter: int, request: Request | SumRequest) -> Sums:
         assert isinstance(request, SumRequest)
         site = order[voter]
-        return Sums.of(rehearsed_sums(goal.plain[site], request, goal.sizes[site], rng))
+        objective, size, bounds = goal.plain[site], goal.sizes[site], goal.bounds[site]
+        return Sums.of(rehearsed_sums(objective, request, size, rng, bounds))
 
     run_directly(protocol, answer, goal.weights[order])
     return Choices(protocol.selection.tolist(), protocol.round, protocol.explain())

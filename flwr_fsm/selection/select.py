@@ -30,6 +30,7 @@ from flwr_fsm.selection.inputs import (
     settle_metric,
     site_notes,
     site_weights,
+    weight_bound,
 )
 from flwr_fsm.selection.rehearsal import check_strategy, maximize
 from flwr_fsm.selection.result import SaveError, Selection, check_output, printable
@@ -43,6 +44,8 @@ def select(
     *,
     tolerate: float = 0.0,
     epsilon: float | None = None,
+    unit_column: str | None = None,
+    max_weight: float | None = None,
     strategy: str | None = None,
     metric: str | None = None,
     scale: float | None = None,
@@ -94,6 +97,9 @@ def select(
         The share of the sites' weight that may lie, below one half. At 0 every site is trusted.
     epsilon
         Each record's privacy budget. This rehearses what the sites' noise would cost.
+    unit_column, max_weight
+        With `epsilon`, as a site's `fsm-unit-column` and `fsm-max-weight`: the column that says
+        whose a record is, such as a patient's; and the most weight that one of those can have.
     strategy
         By default it follows from those two. Or a name in `STRATEGIES`; "catalogue-only"; or,
         centralized on all the records, "pooled" for greedy and "pooled-search" for local search.
@@ -171,7 +177,7 @@ def select(
     check_layout(layout, given)
     ignored = layout.ignore_columns
     shown = {"group": group_column, "cost": cost_column, "score": score_column}
-    spoken_for = (*shown.values(), site_column, weight_column)
+    spoken_for = (*shown.values(), site_column, weight_column, unit_column)
     layout = layout.ignoring(*(each for each in spoken_for if each))
     if all(isinstance(each, Objective) for each in sources.values()):
         metric = metric or "precomputed"  # Only the ids are needed.
@@ -207,6 +213,7 @@ def select(
         layout,
         with_names=assign,
         weight_column=weight_column,
+        unit_column=unit_column,
         model=model,
     )
     if items.assumed:
@@ -214,12 +221,15 @@ def select(
         note(*items.notes)
     note(*site_notes(loaded.values()))
     check_sites(loaded)
+    max_weight = weight_bound(loaded.values(), epsilon, max_weight, unit_column)
     extra = None
     if labelled_data is not None:
         extra = load_records(labelled_data, items, layout=layout, model=model, name="labelled_data")
     check_ignored(ignored, table, [*loaded.values(), *filter(None, [extra])])
     factors, task = site_weights(list(loaded), weights), replace(task, items=items)
-    goal = Goal(loaded, task, objective, extra, factors, equal_sites=equal_sites)
+    goal = Goal(
+        loaded, task, objective, extra, factors, equal_sites=equal_sites, max_weight=max_weight
+    )
     if assign and not all(isinstance(each, FacilityLocation) for each in goal.plain):
         raise InputError("only under facility location has each record an item to assign")
     strategy = pick_strategy(tolerate, epsilon, has_census=goal.has_census, named=strategy)

@@ -44,7 +44,8 @@ def test_after_check_no_message_reads_the_records(tmp_path, monkeypatch, own):
 def test_check_tells_the_operator_what_the_server_is_never_told(tmp_path):
     records = RECORDS.assign(weights=[1, 1, 1, 4.5, 1], patient=list("aabcd"))
     records.loc[4, "x"] = np.nan
-    config = site_config(tmp_path, records, epsilon=1, unit_column="patient", secure_only=False)
+    settings = {"unit_column": "patient", "max_weight": 1, "secure_only": False}
+    config = site_config(tmp_path, records, epsilon=1, **settings)
     ask(config, census(0.25))
     report = run("check items.csv", config)
     for words in ("row 6", "1 of 5", "4 of 3 units", "2 units weigh more", "0.75 is left of 1"):

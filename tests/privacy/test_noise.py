@@ -16,7 +16,7 @@ from tests.privacy.asking import ask, census, site_config, with_mod
 
 DRAWS = 2000
 NEIGHBOURS = {  # What the last unit adds to two records at item 0, and how it is bounded.
-    "a record": ([1.0], {"unweighted": True}),
+    "a record": ([1.0], {"weighted": False}),
     "a heavy record": ([1e6], {}),
     "a patient": ([0.5, 3, 7], {"units": True, "max_weight": 2}),
 }
@@ -26,7 +26,7 @@ def audited_epsilon(added, units=False, **bounds):
     """Return a lower bound on the privacy loss, which is too high once in 10⁷ audits."""
     outputs = []
     for weights in ([2.0, 2.0], [2.0, 2.0, *added]):
-        weights = np.ones(len(weights)) if bounds.get("unweighted") else weights
+        weights = np.ones(len(weights)) if "weighted" in bounds else weights
         client = HonestClient(FacilityLocation(np.ones((len(weights), 1)), weights))
         client.bounds = Bounds(np.arange(len(weights)).clip(0, 2) if units else None, **bounds)
         outputs.append(np.array([client.sums(census(1.0, 1), None)[0] for _ in range(DRAWS)]))

@@ -133,15 +133,18 @@ def test_a_unit_column_is_never_passed_over(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "counts"),
     [
-        ({}, [2.5, 1, 0, 0.25]),
+        ({"max_weight": 1}, [2.5, 1, 0, 0.25]),
         ({"max_weight": 4}, [1.125, 1, 0, 0.0625]),
-        ({"unit_column": "patient"}, [1.25, 0.75, 0, 0.25]),
+        ({"unit_column": "patient", "max_weight": 1}, [1.25, 0.75, 0, 0.25]),
     ],
 )
 def test_weights_and_units_reach_the_census_also_from_the_cache(tmp_path, settings, counts):
     records = RECORDS.assign(weights=[0.5, 1.5, 2.5, 7.5, 0.25], patient=["a", "A ", "b", "b", "c"])
     config = site_config(tmp_path, records, epsilon=EXACT, **settings)
     assert ask(config, census(EXACT)) == pytest.approx(counts, abs=0.01)
+    del config["fsm-max-weight"]
+    with pytest.raises(RefusalError, match="set fsm-max-weight"):
+        ask(config, census(EXACT))
 
 
 def test_a_site_without_opendp_says_what_to_install_and_spends_nothing(tmp_path, monkeypatch):

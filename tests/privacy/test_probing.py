@@ -36,7 +36,9 @@ PROBES = {  # A catalogue, and the one record that would fail under it.
 def observed(folder, records, catalogue, **settings):
     """Return the roll call's answer and the counts, which are next to exact."""
     folder.mkdir()
-    config = site_config(folder, records, epsilon=EXACT, unit_column="unit", **settings)
+    config = site_config(
+        folder, records, epsilon=EXACT, unit_column="unit", max_weight=1, **settings
+    )
     introduction = send(config, wire.RollCall(catalogue.to_arrays()), catalogue=catalogue)
     counts, _ = send(config, census(EXACT), catalogue=catalogue)
     return [each.tolist() for each in introduction], counts

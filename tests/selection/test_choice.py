@@ -104,3 +104,21 @@ def test_a_census_allows_for_records_that_are_at_hand():
     assert (
         select(PLACES, HOMES, 3, labelled_data=taken, strategy="census").coverage > 0.995 * pooled
     )
+
+
+def test_under_noise_a_unit_counts_once_and_a_weight_up_to_its_bound():
+    items = pd.DataFrame({"id": ["west", "east"], "x": [0.0, 9.0]})
+    site = pd.DataFrame({"x": [0.1] * 6 + [9.1] * 2, "patient": [*"aaaaaa", *"bc"]})
+
+    def pick(site, **options):
+        return select(items, [site], 1, epsilon=1000, verbose=False, **options).selection
+
+    assert pick(site) == ["west"]
+    assert pick(site, unit_column="patient") == ["east"]
+    weighted = site.assign(visits=[1] * 6 + [50] * 2)
+    assert pick(weighted, weight_column="visits", max_weight=2) == ["west"]
+    assert pick(weighted, weight_column="visits", max_weight=50) == ["east"]
+    with pytest.raises(InputError, match="--max-weight"):
+        pick(weighted, weight_column="visits")
+    with pytest.raises(InputError, match="only with epsilon"):
+        select(items, [site], 1, unit_column="patient")

@@ -31,7 +31,7 @@ def search(coalition: Coalition, *, steps: int = 150) -> list[NumPyClient]:
         or not coalition
     ):
         return IncludeAttacker.members(coalition)
-    return _Forger.members(coalition, counts=_Search(coalition, protocol).worst(steps))
+    return _Forger.members(coalition, counts=_Plotter(coalition, protocol).worst(steps))
 
 
 class _Forger(Attacker):
@@ -53,7 +53,7 @@ class _Lie(NamedTuple):
     selection: Items
 
 
-class _Search:
+class _Plotter:
     def __init__(self, coalition: Coalition, protocol: Enumeration) -> None:
         self.coalition, self.rng = coalition, coalition.rng(4)
         self.protocol = protocol.copy()
