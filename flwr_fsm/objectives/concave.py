@@ -11,7 +11,7 @@ from flwr_fsm.arrays import Floats, Items, ItemsLike
 from flwr_fsm.checks import as_amounts, as_items
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import matrix as matrices
-from flwr_fsm.objectives.base import Objective
+from flwr_fsm.objectives.base import Margins, Objective
 from flwr_fsm.objectives.kernels import concave as kernels
 from flwr_fsm.objectives.matrix import MAX_ENTRY, Block, Matrix, Stored, as_matrix, as_numbers
 
@@ -46,6 +46,26 @@ class _Concave(Objective):
     def value(self, selection: ItemsLike) -> float:
         summary = self._summary(as_items(selection, self.num_items))
         return float((self.weights * self._worth(summary)).sum())
+
+    def margins(self, selection: Items, shortlist: Items) -> Margins:
+        if not self._by_item:
+            return super().margins(selection, shortlist)
+        value, changes, now = self.value(selection), self.gains(selection), self._summary(selection)
+        inside, block = int(np.isin(shortlist, selection).sum()), self._matrix.block(shortlist)
+        gains, rows = changes[shortlist], [np.empty(0)]
+        for place, item in enumerate(shortlist):
+            if place < inside:
+                summary = self._absorbed(selection[selection != item], np.zeros(len(now)))
+                changes[item] = value - self.weights @ self._worth(summary)
+                rows.append(np.zeros(inside - place - 1))
+            else:
+                summary = self._absorbed(shortlist[[place]], now.copy())
+            later = slice(max(place + 1, inside), None)
+            moved, vectors = np.empty_like(gains[later]), (summary, self._levels(summary))
+            others = block._replace(rows=block.rows[later])
+            kernels.sum_increases(*others, self._rule, self.weights, *vectors, moved)
+            rows.append(moved - gains[later] if place < inside else gains[later] - moved)
+        return Margins(max(value, 0), changes.clip(0), np.concatenate(rows).clip(0))
 
     def _lazy_gains(self, selection: Items, items: Items) -> Floats:
         summary = self._summary(selection)

@@ -11,7 +11,7 @@ from flwr_fsm.data.catalogue import Catalogue
 from flwr_fsm.data.readers.table import Table
 from flwr_fsm.data.records import Records
 from flwr_fsm.objectives import Objective
-from flwr_fsm.selection.result import Row
+from flwr_fsm.sheets import Row
 
 
 def item_rows(

@@ -1,19 +1,16 @@
 """The result of `select`, as a table, CSV, JSON or a contact sheet."""
 
-import csv
-import io
 import json
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from rich.cells import cell_len
+from typing import TYPE_CHECKING
 
 from flwr_fsm.data.readers.table import Id
 from flwr_fsm.errors import FsmError, InputError
+from flwr_fsm.sheets import Row, csv_bytes, printable, text_lines
 from flwr_fsm.storage import atomic_write
 
 if TYPE_CHECKING:
@@ -33,8 +30,6 @@ EARLIER = "labelled_before"
 LONGEST_TEXT = 60
 
 _NOT_IN_JSON = ("images", "inputs", "assignments")
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,11 +105,11 @@ class Selection:
         check_output(folder := Path(folder).expanduser(), self.inputs)
         earlier = {EARLIER: len(self.labelled)} if self.labelled else {}
         contents = [
-            _csv([item | earlier for item in self.items]),
-            _csv(self.sites),
+            csv_bytes([item | earlier for item in self.items]),
+            csv_bytes(self.sites),
             self.to_json(indent=1).encode(),
             self._contact_sheet() if self.images else None,
-            _csv(list(self.assignments)) if self.assignments else None,
+            csv_bytes(list(self.assignments)) if self.assignments else None,
         ]
         files = {folder / name: each for name, each in zip(FILES, contents, strict=True) if each}
         for path, content in files.items():
@@ -184,38 +179,10 @@ def check_output(folder: Path, inputs: Iterable[Path]) -> None:
         raise InputError(f"{folder}: the output cannot be written ({error.strerror})") from error
 
 
-def printable(value: object) -> str:
-    """Return text that cannot move the cursor or colour a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-
-
-def _shortened(text: str) -> str:
-    return printable(text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 1]}…")
-
-
-def _csv(rows: list[Row]) -> bytes:
-    def inert(cell: object) -> object:
-        formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if formula else cell
-
-    text = io.StringIO()
-    # Quoted, since a spreadsheet that splits at semicolons would find a formula behind one.
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([*map(inert, row)] for row in (rows[0], *map(dict.values, rows)))
-    # Excel reads UTF-8 as such only behind a byte-order mark.
-    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "replace")
-
-
 def _text(rows: list[Row]) -> list[str]:
-    columns = []
-    for name, first in rows[0].items():
-        figure = name in ("gain", "coverage", "alone", "mean_distance")
-        style = "{:.4f}".format if figure else _shortened if name == "text" else printable
-        cells = [name, *("" if row[name] is None else style(row[name]) for row in rows)]
-        width = max(map(cell_len, cells))
-        gaps = [" " * (width - cell_len(cell)) for cell in cells]
-        pairs = zip(cells, gaps, strict=True)
-        columns.append(
-            [cell + gap if isinstance(first, str) else gap + cell for cell, gap in pairs]
-        )
-    return ["   ".join(line).rstrip() for line in zip(*columns, strict=True)]
+    def shortened(row: Row) -> Row:
+        text = row.get("text") or ""
+        return row if len(text) <= LONGEST_TEXT else row | {"text": f"{text[: LONGEST_TEXT - 1]}…"}
+
+    figures = dict.fromkeys(["gain", "coverage", "alone", "mean_distance"], ".4f")
+    return text_lines(list(map(shortened, rows)), figures)

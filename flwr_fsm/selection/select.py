@@ -33,8 +33,9 @@ from flwr_fsm.selection.inputs import (
     weight_bound,
 )
 from flwr_fsm.selection.rehearsal import check_strategy, maximize
-from flwr_fsm.selection.result import SaveError, Selection, check_output, printable
+from flwr_fsm.selection.result import SaveError, Selection, check_output
 from flwr_fsm.selection.task import SCORE_WEIGHT, make_task
+from flwr_fsm.sheets import printable
 
 
 def select(

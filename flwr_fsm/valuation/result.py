@@ -117,7 +117,7 @@ class Valuation:
             content = csv_bytes([row | common for row in self.shares() or [{}]])
         else:
             raise InputError(f"{path}: a valuation is saved as .csv or .json")
-        with atomic_write(path) as file:
+        with atomic_write(path, shared=True) as file:
             file.write(content)
 
     def __str__(self) -> str:

@@ -57,9 +57,9 @@ def save(study: Study, outcomes: list[Outcome], folder: Path, stem: str) -> list
     paths = [folder / f"{stem}.{suffix}" for suffix in ("json", "csv", "png")]
     texts = (as_json(study, outcomes), value_table(outcomes).to_csv(index=False))
     for path, text in zip(paths, texts, strict=False):
-        with atomic_write(path) as file:
+        with atomic_write(path, shared=True) as file:
             file.write(text.encode())
-    with rc_context(STYLE), atomic_write(paths[-1]) as file:
+    with rc_context(STYLE), atomic_write(paths[-1], shared=True) as file:
         draw(study, outcomes).savefig(file, format="png", dpi=130)
     return paths
 
