@@ -10,6 +10,8 @@ from flwr_fsm.protocols.census.neighbourhoods import Neighbourhoods
 _MAX_STEPS, _BROAD = 64, 4
 """Steps over neighbours: the most for a prior, and those that leave only a broad shape."""
 _PASSES = 8
+_SWAY = 2
+"""The most by which the other sites, who may lie, multiply or divide a site's prior."""
 
 
 def noise_variance(epsilon: float) -> float:
@@ -42,7 +44,7 @@ def denoise_each(
     guesses = [denoise(counts, variance, around) for counts in censuses]
     for _ in range(_PASSES if variance else 0):
         pooled = weights @ np.array([guess / (guess.sum() or 1) for guess in guesses])
-        detail = pooled / (around.smoothed(pooled, _BROAD) + 1e-300)
+        detail = (pooled / (around.smoothed(pooled, _BROAD) + 1e-300)).clip(1 / _SWAY, _SWAY)
         guesses = [
             _posterior(
                 around.merged(counts), detail * around.smoothed(guess, _BROAD), variance, around
