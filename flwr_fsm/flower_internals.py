@@ -1,6 +1,7 @@
 """All that we use of Flower beyond its public API. tests/test_flower_internals.py pins each."""
 
 import inspect
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -49,6 +50,11 @@ POLL_SECONDS = {**dict.fromkeys(REMOTE_GRIDS, 0.3), "InMemoryGrid": 0.03}
 
 _DP_WRAPPERS = ("flwr.serverapp.strategy.dp_", "flwr.server.strategy.dp")
 _BASE_LOOP = "flwr.serverapp.strategy.strategy", "start"
+
+
+def error_text(reason: str) -> str:
+    """Return an exception's text, without the class and brackets that a SuperNode puts round it."""
+    return re.sub(r"^<class '[\w.]+'>:<'(.*)'>$", r"\1", reason)
 
 
 def grid_kind(grid: object) -> str:

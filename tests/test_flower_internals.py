@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -86,9 +87,10 @@ def test_a_supernode_fails_in_these_words():
     inside.allow_messages(1)
     with pytest.raises(ValueError, match=inside.NO_HANDLER):
         ClientApp()(Message(RecordDict(), 5, "train"), None)
-    assert inside.APP_NOT_LOADED in inspect.getsource(
-        import_module("flwr.supernode.runtime.run_clientapp")
-    )
+    source = inspect.getsource(import_module("flwr.supernode.runtime.run_clientapp"))
+    assert inside.APP_NOT_LOADED in source
+    (example,) = re.findall(r'Ex fmt: "(.*)"', source)
+    assert inside.error_text(example) == "division by zero"
 
 
 def test_an_unreadable_reply_is_told_from_other_errors():

@@ -3,7 +3,7 @@
 import re
 
 from flwr_fsm import wire
-from flwr_fsm.flower_internals import APP_NOT_LOADED, NO_HANDLER
+from flwr_fsm.flower_internals import APP_NOT_LOADED, NO_HANDLER, error_text
 
 _ADD_MOD = "give its ClientApp mods=[flwr_fsm.SelectionMod()]"
 _FIXES = {
@@ -27,8 +27,9 @@ def lasting(failure: wire.Failure) -> str | None:
     if failure.kind != "error":
         return None
     fixes = [fix for words, fix in _FIXES.items() if words in failure.reason]
-    if not fixes and _FOREIGN.match(failure.reason):
-        fixes = [_ADD_MOD]
-    if not fixes:
-        return None
-    return f"{failure.reason}. To fix it, {fixes[0]}" if fixes[0] else failure.reason
+    text = error_text(failure.reason)
+    if fixes:
+        return f"{text}. To fix it, {fixes[0]}" if fixes[0] else text
+    if _FOREIGN.match(failure.reason):
+        return f"its app took the request for training ({text}). To fix it, {_ADD_MOD}"
+    return None

@@ -245,7 +245,7 @@ class Run:
         self.history.append(Round(call.server_round, selection, *tallies, sent, received, counted))
         logger.info(
             "Round %s: %s valid, %s invalid, %s missing%s",
-            *(call.server_round, *tallies, "" if counted else "; asking again"),
+            *(call.server_round, *tallies, "" if counted else "; not counted"),
         )
         self.attempts = 0 if counted else self.attempts + 1
         if not counted:

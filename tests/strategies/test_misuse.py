@@ -13,7 +13,8 @@ from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
 from tests.federation import Federation, make_clients, make_strategy, run_legacy, server_round
 
-REFUSAL = f"<class 'RefusalError'>:<'{wire.REFUSED}add counts to fsm-allow'>"
+TEXT = f"{wire.REFUSED}add counts to fsm-allow"
+REFUSAL = f"<class 'RefusalError'>:<'{TEXT}'>"
 
 
 def refusing(sites, since=1):
@@ -42,7 +43,7 @@ def test_a_refusal_by_most_sites_ends_the_run_at_once(since, api):
 def test_a_minority_that_refuses_ends_nothing(name, since, fraction):
     grid = Federation(make_clients(), refusing({3, 4}, since))
     result = make_strategy(name, fraction_train=fraction).start(grid)
-    assert {site.name or site.problem for site in result.missing} <= {"site-3", "site-4", REFUSAL}
+    assert {site.name or site.problem for site in result.missing} <= {"site-3", "site-4", TEXT}
     assert len(result.missing) == 2 and len(result.selection) == 4
     if fraction == 1:
         assert all(entry.counted for entry in result.history)
