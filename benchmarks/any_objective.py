@@ -34,8 +34,8 @@ def quotas_and_budget(rank, rng):
 def outcome(build, limits, optimizer, rank, num_sites, seed):
     rng, metric = np.random.default_rng(seed), objectives.Metric(draw(ITEMS, seed))
     records = (draw(RECORDS // num_sites, (seed, site), alpha=0.5) for site in range(num_sites))
-    sites = [build(metric.similarity(each)) for each in records]
-    pooled, constraint = objectives.WeightedSum(sites), limits(rank, rng)
+    shares = list(map(metric.similarity, records))
+    sites, pooled, constraint = map(build, shares), build(np.vstack(shares)), limits(rank, rng)
     feasible = FeasibleSets(ITEMS, rank, constraint)
     chance = np.mean([pooled.value(feasible.completed(feasible.include, rng)) for _ in range(10)])
     best = optimizer(pooled, rank, constraint=constraint).value

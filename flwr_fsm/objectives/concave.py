@@ -48,24 +48,27 @@ class _Concave(Objective):
         return float((self.weights * self._worth(summary)).sum())
 
     def margins(self, selection: Items, shortlist: Items) -> Margins:
+        """The overlap of two selected items is estimated: by that of one with the other's copy."""
         if not self._by_item:
             return super().margins(selection, shortlist)
         value, changes, now = self.value(selection), self.gains(selection), self._summary(selection)
         inside, block = int(np.isin(shortlist, selection).sum()), self._matrix.block(shortlist)
-        gains, rows = changes[shortlist], [np.empty(0)]
-        for place, item in enumerate(shortlist):
-            if place < inside:
+
+        def gains_from(first: int, summary: Floats) -> Floats:
+            later, out = block._replace(rows=block.rows[first:]), np.empty(len(shortlist) - first)
+            levels = self._levels(summary)
+            kernels.sum_increases(*later, self._rule, self.weights, summary, levels, out)
+            return out
+
+        gains, rows = gains_from(0, now), [np.empty(0)]
+        for after, item in enumerate(shortlist, start=1):
+            if after <= inside:
                 summary = self._absorbed(selection[selection != item], np.zeros(len(now)))
                 changes[item] = value - self.weights @ self._worth(summary)
-                rows.append(np.zeros(inside - place - 1))
             else:
-                summary = self._absorbed(shortlist[[place]], now.copy())
-            later = slice(max(place + 1, inside), None)
-            moved, vectors = np.empty_like(gains[later]), (summary, self._levels(summary))
-            others = block._replace(rows=block.rows[later])
-            kernels.sum_increases(*others, self._rule, self.weights, *vectors, moved)
-            rows.append(moved - gains[later] if place < inside else gains[later] - moved)
-        return Margins(max(value, 0), changes.clip(0), np.concatenate(rows).clip(0))
+                summary = self._absorbed(np.array([item]), now.copy())
+            rows.append(np.abs(gains_from(after, summary) - gains[after:]))
+        return Margins(max(value, 0), changes.clip(0), np.concatenate(rows))
 
     def _lazy_gains(self, selection: Items, items: Items) -> Floats:
         summary = self._summary(selection)

@@ -37,7 +37,10 @@ class SwapSearch(SummingProtocol):
             "best": np.array([-1.0, 0.0]),  # The sites' size, and the selection's value to them.
             "trials": np.array(0),
             "small_steps": np.array(0),
-            "setbacks": np.array(0),
+            "reach": np.array(feasible.rank),  # The most swaps in a step.
+            "promise": np.array(0.0),  # Of the step that led to the trial.
+            "around_best": np.zeros(0),  # The sites' answer about the best selection,
+            "listed_at_best": feasible.include[:0],  # and its shortlist.
             "lead": np.array(0.0),  # Of the selection over a random one.
         }
         if not (self.state["guided"] or self._one_place):
@@ -61,7 +64,7 @@ class SwapSearch(SummingProtocol):
     def _settle(self, total: Floats, weights: Floats) -> None:
         request = self.request()
         if isinstance(request, MarginsRequest):
-            self._improve(*request.split(total))
+            self._improve(total)
         elif total.any():
             self._start_guided(total)
         else:  # The sites' objectives have no nearest items.
@@ -86,19 +89,31 @@ class SwapSearch(SummingProtocol):
         start = feasible.best(rng.random(feasible.num_items), rng)
         self._try(start, np.ones(feasible.num_items))
 
-    def _improve(self, size: float, margins: Margins) -> None:
-        state, feasible, trial = self.state, self.feasible, self.state["trial"]
+    def _margins(self, total: Floats, selection: Items, shortlist: Items) -> tuple[float, Margins]:
+        size, margins = MarginsRequest(0, self.feasible.num_items, selection, shortlist).split(
+            total
+        )
         if self.scores is not None:
-            value = margins.value + size * self.scores[trial].sum()
+            value = margins.value + size * self.scores[selection].sum()
             margins = Margins(value, margins.changes + size * self.scores, margins.overlaps)
+        return size, margins
+
+    def _improve(self, total: Floats) -> None:
+        state, feasible, trial = self.state, self.feasible, self.state["trial"]
+        size, margins = self._margins(total, trial, state["shortlist"])
         if self._one_place:
             gains = np.where(feasible.addable(trial), margins.changes, -np.inf)
             return self._finish(np.append(trial, top(gains, 1, self._rng("ties"))))
-        kept = self._keep_if_best(size, margins)
-        # Margins foretell one swap exactly, and many only roughly. So each setback halves them.
-        most = max(1, len(trial) >> int(state["setbacks"]))
-        step = swaps.step(feasible, trial, state["shortlist"], margins, most)
-        guided = state["guided"] and not state["setbacks"]
+        if kept := self._keep_if_best(size, margins):
+            state |= {"around_best": total, "listed_at_best": state["shortlist"]}
+        else:
+            state["guided"] = np.array(False)
+            _, margins = self._margins(
+                state["around_best"], self.selection, state["listed_at_best"]
+            )
+            trial = self.selection
+        step = swaps.step(feasible, trial, state["listed_at_best"], margins, int(state["reach"]))
+        state["promise"], guided = np.array(step.promise), state["guided"]
         small = kept and step.promise <= (SMALL_GUIDED if guided else SMALL) * state["lead"]
         state["small_steps"] = np.array(state["small_steps"] + 1 if small else 0)
         asked = state["questions"] + 1
@@ -115,9 +130,16 @@ class SwapSearch(SummingProtocol):
         if best_size < 0:
             state["lead"] = np.array(state["lead"] * margins.changes[state["trial"]].sum())
         elif np.isclose(size, best_size, rtol=1e-9, atol=0):  # Else other sites have answered.
-            if margins.value < best_value * (1 - 1e-9):
-                state["setbacks"] = np.array(state["setbacks"] + 1)
+            # Margins foretell one swap exactly, and many only roughly: hence a trust region.
+            moved = len(np.setdiff1d(state["trial"], self.selection))
+            gain, promise = margins.value - best_value, state["promise"]
+            if gain < -1e-9 * best_value:
+                state["reach"] = np.array(max(moved // 4, 1))
                 return False
+            if gain < promise / 4:
+                state["reach"] = np.array(max(moved // 2, 1))
+            elif gain > promise / 2:
+                state["reach"] = np.maximum(state["reach"], 2 * moved)
             state["lead"] = np.array(state["lead"] + margins.value - best_value)
         state["selection"] = swaps.ranked(self.feasible, state["trial"], margins.changes)
         state["best"] = np.array([size, margins.value])
