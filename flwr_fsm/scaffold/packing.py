@@ -12,8 +12,8 @@ from flwr_fsm.errors import InputError
 
 FORMAT = 1
 PACKED = "catalogue.packed.json"
-MAX_BYTES = 9_000_000
-"""After compression. A bundle holds 10 MB, and the app needs some."""
+MAX_BYTES = 7_000_000
+"""After compression. Base64 adds a third, a bundle holds 10 MB, and the app needs some."""
 
 
 def pack(path: Path) -> bytes | None:

@@ -1,6 +1,7 @@
 """What `flwr-fsm new` writes, run on nodes in this process."""
 
 import json
+import random
 import runpy
 import shlex
 import shutil
@@ -102,8 +103,10 @@ def test_new_has_every_option_of_select_that_needs_no_site():
     assert theirs - ours == {"sites", "site_column", "labelled_data", "out", "assign", "as_json"}
 
 
-def test_the_bundle_has_the_catalogue_and_no_key(folder):
+def test_the_bundle_holds_the_largest_packed_catalogue_and_no_key(folder):
     new(folder, f"--tolerate 0 {PLAIN}")
+    (folder / "noise").write_bytes(random.Random(0).randbytes(packing.MAX_BYTES - 5000))
+    (folder / "app" / packing.PACKED).write_bytes(packing.pack(folder / "noise"))
     assert stat.S_IMODE((folder / "app/.flwr/superlink.key").stat().st_mode) == 0o600
     with Flower(folder) as flower:
         flower.shell("flwr build --app app")
