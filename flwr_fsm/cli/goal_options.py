@@ -33,6 +33,12 @@ def _shared(
     epsilon: Annotated[
         float | None, typer.Option(help="Each record's privacy budget. select rehearses its cost.")
     ] = None,
+    unit_column: Annotated[
+        Text, typer.Option(help="With --epsilon: whose each record is, such as a patient's id.")
+    ] = None,
+    max_weight: Annotated[
+        float | None, typer.Option(help="With --epsilon: the most weight that one of those has.")
+    ] = None,
     strategy: Annotated[
         Text,
         typer.Option(

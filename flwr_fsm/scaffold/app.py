@@ -17,6 +17,7 @@ from flwr_fsm.scaffold import commands, packing, tls
 from flwr_fsm.scaffold.address import Address
 from flwr_fsm.scaffold.quoting import arguments, python, slug, toml
 from flwr_fsm.selection.choice import make_strategy
+from flwr_fsm.selection.inputs import weight_bound
 from flwr_fsm.selection.task import SCORE_WEIGHT
 from flwr_fsm.strategies import Census, FederatedGreedy, SelectionStrategy
 
@@ -35,6 +36,8 @@ def write_app(
     roster: Path | None = None,
     weights: Mapping[str, float] | None = None,
     weight_column: str | None = None,
+    unit_column: str | None = None,
+    max_weight: float | None = None,
     **options: Any,
 ) -> str:
     """Write the app into a new `folder`, and return what to do next. `options` are `select`'s."""
@@ -44,10 +47,12 @@ def write_app(
     if not f"{folder}{catalogue.name}".isprintable():
         raise InputError(f"rename {str(folder)!r} or {catalogue.name!r}: it cannot be printed")
     where, sites = Address.parse(address), load_roster(roster) if roster else None
+    weight_bound(bool(weight_column), options.get("epsilon"), max_weight, unit_column)
+    bounds = {"fsm-unit-column": unit_column, "fsm-max-weight": max_weight}
     named = [options.get(f"{role}_column") for role in ("group", "cost", "score")]
     options["ignore_columns"] = [
         *options.get("ignore_columns", ()),
-        *filter(None, [*named, weight_column]),
+        *filter(None, [*named, weight_column, unit_column]),
     ]
     given = {k: v for k, v in options.items() if v not in (None, [], _DEFAULTS.get(k))}
     measure, layout, config = (
@@ -76,7 +81,8 @@ def write_app(
     }
     reading = {f"fsm-{k.replace('_', '-')}": _flat(v) for k, v in site.items() if v is not None}
     names = list(sites.names.values() if sites else weights or ())
-    script = commands.instructions(where, catalogue.name, names, _policy(strategy) | reading)
+    policy = _policy(strategy) | {k: v for k, v in bounds.items() if v is not None}
+    script = commands.instructions(where, catalogue.name, names, policy | reading)
     packed = packing.pack(catalogue)
     reading.pop("fsm-model", None)  # What a site downloads and runs is for it to say.
     values = {

@@ -182,13 +182,13 @@ def site_weights(names: list[str], weights: Mapping[Any, float] | Roster | None)
 
 
 def weight_bound(
-    sites: Iterable[Records | Objective], epsilon: float | None, max_weight: Any, units: str | None
+    weighted: bool, epsilon: float | None, max_weight: Any, units: str | None
 ) -> float:
     """Return the most weight that a record or a unit has under noise."""
     if not epsilon and (units or max_weight is not None):
         raise InputError("a unit column and a maximum weight apply only with epsilon")
     if max_weight is None:
-        if epsilon and any(isinstance(s, Records) and s.weights is not None for s in sites):
+        if epsilon and weighted:
             raise InputError("noise can hide weights only up to a bound: give --max-weight")
         return 1.0
     if not (bound := float(as_amounts([max_weight], "max_weight")[0])):

@@ -222,7 +222,8 @@ def select(
         note(*items.notes)
     note(*site_notes(loaded.values()))
     check_sites(loaded)
-    max_weight = weight_bound(loaded.values(), epsilon, max_weight, unit_column)
+    weighted = any(isinstance(s, Records) and s.weights is not None for s in loaded.values())
+    max_weight = weight_bound(weighted, epsilon, max_weight, unit_column)
     extra = None
     if labelled_data is not None:
         extra = load_records(labelled_data, items, layout=layout, model=model, name="labelled_data")

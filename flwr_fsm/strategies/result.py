@@ -105,7 +105,7 @@ class SelectionResult(Result):
             "history": self.history,
             "explanation": self.explanation,
         }
-        with atomic_write(Path(path).expanduser()) as file:
+        with atomic_write(Path(path).expanduser(), shared=True) as file:
             file.write(json.dumps(document, default=_as_json).encode() + b"\n")
 
     def __repr__(self) -> str:

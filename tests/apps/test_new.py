@@ -96,6 +96,14 @@ def test_an_epsilon_becomes_the_sites_budget(folder):
     assert deploy(folder, config)["explanation"]["epsilon"] == 2
 
 
+def test_a_unit_and_a_bound_on_weights_become_the_sites_policy(folder):
+    options = f"--tolerate 0 --epsilon 2 --weight-column n --unit-column patient {PLAIN}"
+    with pytest.raises(InputError, match="--max-weight"):
+        new(folder, options)
+    (config,) = node_configs(new(folder, f"{options} --max-weight 5"))
+    assert (config["fsm-unit-column"], config["fsm-max-weight"]) == ("patient", 5)
+
+
 def test_new_has_every_option_of_select_that_needs_no_site():
     ours, theirs = (
         {p.name for p in get_command(program).commands[c].params} for c in ("new", "select")

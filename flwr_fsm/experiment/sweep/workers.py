@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from flwr_fsm.data.datasets import Dataset
 from flwr_fsm.errors import FsmError, InputError
 from flwr_fsm.experiment.choices import Choice
-from flwr_fsm.experiment.engines import ray_session
+from flwr_fsm.experiment.engines import import_ray, ray_session
 from flwr_fsm.experiment.runs.cell import Cell
 from flwr_fsm.experiment.runs.measure import Measured, run_cell
 from flwr_fsm.experiment.runs.problem import Problem, build_problem
@@ -111,8 +111,7 @@ def _connected(address: str | None) -> Iterator[Any]:
         return
     # `ray_session` keeps this process on loopback, where a cluster's nodes could not reach it.
     with environment({"RAY_USAGE_STATS_ENABLED": "0"} | os.environ):
-        import ray
-
+        ray = import_ray()
         try:
             head = urlsplit(f"//{address.removeprefix('ray://')}")
             if head.port:  # Ray itself would keep trying for over ten minutes.
