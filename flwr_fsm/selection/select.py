@@ -12,7 +12,7 @@ from flwr_fsm.data.catalogue import load_catalogue
 from flwr_fsm.data.embedded import text_column as embedded_column
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, check_layout, is_path
-from flwr_fsm.data.records import OBJECTIVES
+from flwr_fsm.data.records import OBJECTIVES, Records
 from flwr_fsm.data.site import load_records
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.objectives import FacilityLocation, Objective
