@@ -38,7 +38,7 @@ def shortlist(
     members = np.setdiff1d(selection, feasible.include)
     size, worth = max(2 * feasible.rank, FEWEST), changes
     if feasible.costs is not None:  # Both the cheap and the dear need room on the list.
-        size, worth = 2 * size, changes / feasible.costs
+        size, worth = 4 * max(feasible.rank, FEWEST), changes / feasible.costs
     worth = worth + 1e-9 * (worth.max() or 1)
     odds = worth / rng.exponential(size=len(worth))
     for scores in (worth, odds):
