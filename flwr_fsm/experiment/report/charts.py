@@ -103,6 +103,9 @@ def draw(plot: Plot, grid: Grid, table: pd.DataFrame, curves: pd.DataFrame) -> F
         axes.grid(True)
         if x in SHARES:
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        if x == "epsilon":
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")
         axes.set_xlabel(SHARES.get(x, x))
     if plot.y in MEASURE_LABELS:
         _limit_to_results(figure, means(table, FACTORS, [plot.y]), plot.y)
