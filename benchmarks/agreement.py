@@ -94,9 +94,11 @@ def ours():
 
 
 def run():
-    runs = call_apart(theirs, python=rivals_python())
+    runs, gaps = call_apart(theirs, python=rivals_python()), {}
     for name, objective in ours().items():
         library, chosen, values = runs[name]
         own = np.array([objective.value(chosen[: size + 1]) for size in range(RANK)])
-        gap = np.abs(own / values - 1).max()
-        yield Row(name.capitalize(), f"{gap:.1g}", library, "", f"< {TOLERANCE:g}", gap < TOLERANCE)
+        gaps.setdefault(library, []).append(np.abs(own / values - 1).max())
+    for library, found in gaps.items():
+        goal = f"< {TOLERANCE:g}", max(found) < TOLERANCE
+        yield Row(f"{len(found)} objectives", f"{max(found):.1g}", library, "", *goal)

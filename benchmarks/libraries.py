@@ -1,7 +1,7 @@
 """Facility location beside submodlib-py and apricot-select, on one thread.
 
 "Centralized" is `greedy`, and "federated" is `FederatedGreedy` over 60 clients on the local engine.
-From a kernel its server knows nothing about the items, and from features it has theirs. Each
+From a kernel its server knows nothing about the items, unless "guided" by their own kernel. Each
 contender has a process of its own, and the time runs from the arrays to the selection, imports
 aside. The baseline is the faster library. Quality is the gain over a random pick, as a share of
 the better library's, and memory is the process's peak, as a share of the leaner library's. apricot
@@ -64,12 +64,19 @@ def centralized(rank, kernel, features):
     return greedy(*objectives(kernel, features, 1), rank).selection
 
 
-def federated(rank, kernel, features):
+def federated(rank, kernel, features, similarity=None):
     from flwr_fsm import FederatedGreedy, HonestClient, simulate
 
     sites = objectives(kernel, features, CLIENTS)
-    strategy = FederatedGreedy(sites[0].num_items, rank, features and features[1])
+    strategy = FederatedGreedy(
+        sites[0].num_items, rank, features and features[1], similarity=similarity
+    )
     return simulate(strategy, [HonestClient(site) for site in sites]).selection
+
+
+def federated_guided(rank, kernel, features):
+    catalogue = draw(kernel.shape[1], seed=0)
+    return federated(rank, kernel, None, cosine_kernel(catalogue, catalogue))
 
 
 def cosine_kernel(records, catalogue):
@@ -132,6 +139,8 @@ def compare(records, items, rank, folder, python):
     for source in ("a kernel", "features"):
         slowest = source == "features" and records != items
         targets = {"centralized": 5, "federated": 40 if slowest else 10}
+        if source == "a kernel" and records != items:
+            targets["federated_guided"] = 10
         # From features, submodlib spends nearly all its time before its optimizer starts.
         names = [*theirs, "submodlib_sampling"] if source == "a kernel" else theirs
         rivals = [enter(name, source, python=python) for name in names]
@@ -141,7 +150,7 @@ def compare(records, items, rank, folder, python):
         leanest = min(rivals, key=lambda rival: rival.megabytes)
         for name, target in targets.items():
             ours = enter(name, source)
-            what = f"{records:,} × {items:,}, rank {rank}, from {source}, {name}"
+            what = f"{records:,} × {items:,}, rank {rank}, from {source}, {ours.name}"
             quality, memory = ours.gain / best, ours.megabytes / leanest.megabytes
             row = faster(what, ours.seconds, fastest.name, fastest.seconds, target)
             result = f"{row.result}; quality {quality:.1%}; {memory:.0%} of the memory"

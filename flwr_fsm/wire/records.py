@@ -31,9 +31,10 @@ def request_messages(
     tensors: Tensors, configs: Mapping[int, Mapping[str, Any]], ttl: float, group: str
 ) -> list[Message]:
     """Return, for each node id, a ``train`` message that calls a `NumPyClient`'s `fit`."""
+    arrays = _arrays(tensors)  # One for all, as in Flower's own strategies.
     return [
         Message(
-            RecordDict({FIT_ARRAYS: _arrays(tensors), CONFIG: ConfigRecord(dict(config))}),
+            RecordDict({FIT_ARRAYS: arrays, CONFIG: ConfigRecord(dict(config))}),
             node_id,
             MessageType.TRAIN,
             ttl=ttl,

@@ -4,6 +4,10 @@ from numpy import float32, float64, int32, uint64
 
 from flwr_fsm.arrays import Array
 from flwr_fsm.objectives.kernels.compiled import kernel
+from flwr_fsm.objectives.kernels.lanes import prefetch
+
+_LINE, _NEAR = 16, 32
+"""The entries in a cache line. A row is fetched whole if at least one entry in `_NEAR` is read."""
 
 
 @kernel
@@ -77,6 +81,9 @@ def sum_overlaps(
         start, stop = starts[rows[r]], starts[rows[r] + 1]
         if columns is None:
             row = data[start:stop]
+            if r + 2 < len(rows) and stop - start < _NEAR * size:
+                for line in range(0, stop - start, _LINE):
+                    prefetch(data, starts[rows[r + 2]] + line)
         else:
             for p in range(start, stop):
                 work[columns[p]] = data[p]
