@@ -193,7 +193,8 @@ class FacilityLocation(Objective):
         self, chosen: list[int], allowed: Mask, count: int, priority: Items
     ) -> Items | None:
         matrix = self._matrix
-        if self.num_records * matrix.row_length > _ONE_THREAD or not matrix.stored:
+        sparse = matrix.row_length < self.num_items  # Then a column costs a search in each row.
+        if sparse or not matrix.stored or self.num_records * self.num_items > _ONE_THREAD:
             return None
         gains = np.where(allowed, self.gains(chosen) / self._unit, -2 * self._bound - 1)
         best, steps = self._best(frozenset(chosen)).copy(), np.empty(count, np.int64)
