@@ -1,5 +1,7 @@
-"""The manual's snippets run, its links lead somewhere, and its API reference is current."""
+"""The manual's snippets and the docstrings' examples run, and the links lead somewhere."""
 
+import doctest
+import importlib
 import re
 import subprocess
 import sys
@@ -10,6 +12,11 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted((ROOT / "flwr_fsm").rglob("*.py"))
+    if " >>> " in path.read_text(encoding="utf-8")
+]
 FENCE = re.compile(r"^( *)```(\w*).*\n((?:.*\n)*?)\1```$", re.MULTILINE)
 
 
@@ -41,6 +48,12 @@ def test_the_snippets_run(page, tmp_path):
     )
     if done.returncode:
         pytest.fail(done.stderr[-3000:], pytrace=False)
+
+
+@pytest.mark.parametrize("module", EXAMPLES)
+def test_the_doctests_pass(module):
+    results = doctest.testmod(importlib.import_module(module))
+    assert results.attempted and not results.failed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

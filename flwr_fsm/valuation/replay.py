@@ -45,9 +45,14 @@ class BallotRecorder:
 
     Examples
     --------
-    >>> recorder = BallotRecorder(strategy)  # doctest: +SKIP
-    >>> simulate(strategy, clients)  # doctest: +SKIP
-    >>> print(recorder.value(validation_objective))  # doctest: +SKIP
+    >>> from flwr_fsm import FacilityLocation, FederatedGreedy, HonestClient, simulate
+    >>> wanted, other = FacilityLocation([[1, 0, 0]] * 2), FacilityLocation([[0, 0, 1]])
+    >>> recorder = BallotRecorder(strategy := FederatedGreedy(num_items=3, rank=1))
+    >>> simulate(strategy, [HonestClient(wanted), HonestClient(other)]).selection
+    [0]
+    >>> valuation = recorder.value(wanted)
+    >>> valuation[0] > 0 > valuation[1]
+    True
     """
 
     def __init__(self, strategy: _Strategy) -> None:

@@ -45,12 +45,6 @@ class Valued(Wrapper, Strategy):
         Allows a strategy with differential privacy, whose guarantee does not cover the values.
     max_memory, directory
         Beyond this many bytes, updates are kept in an unnamed file in this folder.
-
-    Examples
-    --------
-    >>> strategy = Valued(FedAvg(fraction_train=0.3), evaluate_fn)  # doctest: +SKIP
-    >>> result = strategy.start(grid, arrays, num_rounds=20)  # doctest: +SKIP
-    >>> print(strategy.value())  # doctest: +SKIP
     """
 
     def __init__(
