@@ -67,7 +67,7 @@ class StandardStrategy(SelectionStrategy):
 
             items = catalogue if isinstance(catalogue, Catalogue) else load_catalogue(catalogue)
             options["catalogue"] = items
-            if "similarity" in own and "similarity" not in options:
+            if "similarity" in own and options.get("similarity") is None:
                 options["similarity"] = items.similarity
         protocol = self.algorithm(
             FeasibleSets(num_items, rank, constraint, include, exclude, labelled),

@@ -1,5 +1,6 @@
 """Set-ups that cannot work end at once, and say what to change."""
 
+import numpy as np
 import pytest
 from flwr.app import ArrayRecord, Error, Message
 from flwr.clientapp import ClientApp
@@ -7,7 +8,7 @@ from flwr.server import ServerAppComponents
 from flwr.server import strategy as legacy_strategies
 from flwr.serverapp import strategy as strategies
 
-from flwr_fsm import SelectionMod, simulate, wire
+from flwr_fsm import Census, FacilityLocation, HonestClient, SelectionMod, simulate, wire
 from flwr_fsm.clients import answer
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.experiment.engines import LocalGrid
@@ -90,3 +91,10 @@ def test_flowers_dp_wrappers_are_refused_on_both_apis(side, clipping):
     with pytest.raises(InputError, match="pass `epsilon`"):
         run_legacy(ServerAppComponents(strategy=wrapped), grid)
     assert not grid.requests
+
+
+def test_a_similarity_of_none_leaves_the_catalogues_features_in_use():
+    points = np.random.default_rng(0).normal(size=(12, 2))
+    clients = [HonestClient(FacilityLocation(np.eye(12)[[7]]))]
+    strategy = Census(12, 1, catalogue=points, similarity=None, tolerate=0)
+    assert simulate(strategy, clients).rounds == 1
