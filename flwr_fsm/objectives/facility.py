@@ -1,6 +1,8 @@
 """Facility location: every record is served by the selected item most like it."""
 
 import math
+from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,7 +174,7 @@ class FacilityLocation(Objective):
         def add(records: Items, out: Floats) -> None:
             first = records[0]
             work = np.zeros((2 * len(items) + NUM_SAMPLES, LANES), dtype=np.float32)
-            partial = np.zeros(self.num_items + LANES, dtype=np.float32)
+            sums = np.zeros(self.num_items + LANES, dtype=np.float32)
             kernels.sum_differences(
                 *self._matrix.block(records),
                 self._weights[first:],
@@ -181,7 +183,7 @@ class FacilityLocation(Objective):
                 members,
                 edges,
                 work,
-                partial,
+                sums,
                 out,
             )
 
@@ -193,8 +195,7 @@ class FacilityLocation(Objective):
         self, chosen: list[int], allowed: Mask, count: int, priority: Items
     ) -> Items | None:
         matrix = self._matrix
-        sparse = matrix.row_length < self.num_items  # Then a column costs a search in each row.
-        if sparse or not matrix.stored or self.num_records * self.num_items > _ONE_THREAD:
+        if matrix.sparse or not matrix.stored or self.num_records * self.num_items > _ONE_THREAD:
             return None
         gains = np.where(allowed, self.gains(chosen) / self._unit, -2 * self._bound - 1)
         best, steps = self._best(frozenset(chosen)).copy(), np.empty(count, np.int64)
@@ -204,6 +205,12 @@ class FacilityLocation(Objective):
         return steps
 
     def _running_values(self, chosen: list[int]) -> Floats:
+        if self._matrix.sparse:
+            steps = (frozenset([item]) for item in chosen)
+            raised = partial(self._raise, records=self._matrix.records)
+            return np.array(
+                [*map(self._value_at, accumulate(steps, raised, initial=self.baseline))]
+            )
         rising, places = np.unique(np.array(chosen, np.int64), return_inverse=True)
 
         def work(records: Items) -> Floats:

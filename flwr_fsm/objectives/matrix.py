@@ -83,6 +83,11 @@ class Matrix(ABC):
         self.row_length = max(row_length, 1)
         self.records = np.arange(num_records)
 
+    @property
+    def sparse(self) -> bool:
+        """Whether rows leave entries out, so that a column costs a search in each."""
+        return self.row_length < self.num_items
+
     @abstractmethod
     def whole(self) -> Any:
         """Return the matrix as one array."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,14 @@ def baselines(goal: Goal, seed: int) -> dict[str, float | None]:
     """Return the coverage of a random selection, and of one from the catalogue alone."""
     feasible, rng = goal.task.feasible, np.random.default_rng([seed, *b"chance"])
     count = min(math.ceil(DRAWN / feasible.rank), 10)
-    draws = [feasible.completed(feasible.include, rng) for _ in range(count)]
-    samples = (_sampled(each, feasible.rank) for each in goal.objectives)
-    by_site = np.array([np.mean([coverage(each, draw) for draw in draws]) for each in samples])
+    draws = cycle([feasible.completed(feasible.include, rng) for _ in range(count)])
+
+    def by_chance(objective: Objective, say: float) -> float:
+        """The sites share out the draws, by their say."""
+        sample, own = _sampled(objective, feasible.rank), islice(draws, math.ceil(count * say) or 1)
+        return float(np.mean([coverage(sample, draw) for draw in own]))
+
+    by_site = np.array(list(map(by_chance, goal.objectives, goal.say)))
     unasked = None
     if goal.has_census:
         unasked = float(goal.say @ goal.coverage(maximize(goal, "catalogue-only", seed).selection))
