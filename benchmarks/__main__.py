@@ -6,6 +6,7 @@ import os
 import pkgutil
 import re
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -46,7 +47,11 @@ def main() -> int:
     for name in options.names or names():
         start = time.perf_counter()
         print(f"{name}:", file=sys.stderr, flush=True)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+        ):
+            os.environ["XDG_DATA_HOME"] = scratch  # Keeps the sites out of the user's own ledger.
             outcome = process.submit(measure, name).result()
         print(f"{name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
         print(outcome.text, flush=True)

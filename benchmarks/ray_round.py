@@ -1,7 +1,8 @@
 """A round on Ray, taking turns with a no-op round on the same nodes.
 
 There are 60 nodes × 1,000 records, and 500 items. Each figure is the mean of 27 rounds. The no-op
-round calls `send_and_receive`, which polls more slowly than our strategies do.
+round calls `send_and_receive`, which polls more slowly than our strategies do. A simulated site
+keeps no disclosure log, and a deployed one writes each reply to disk first.
 """
 
 import time
@@ -13,19 +14,20 @@ from flwr.clientapp import ClientApp
 from benchmarks.harness import costs
 from flwr_fsm import FacilityLocation, HonestClient, RobustFSM
 from flwr_fsm.clients import answer
+from flwr_fsm.clients.handler import serve
 from flwr_fsm.experiment.engines import run_app
 
 CLIENTS, RECORDS, ITEMS, RANK, ROUNDS, WARM_UP = 60, 1000, 500, 10, 30, 3
 
 
-def make_app():
+def make_app(respond):
     rng, app = np.random.default_rng(0), ClientApp()
     matrices = [rng.random((RECORDS, ITEMS), dtype=np.float32) for _ in range(CLIENTS)]
     clients = [HonestClient(FacilityLocation(matrix)) for matrix in matrices]
 
     @app.train()
     def vote(message, context):
-        return answer(message, context, lambda _: clients[context.node_config["partition-id"]])
+        return respond(message, context, lambda _: clients[context.node_config["partition-id"]])
 
     @app.query()
     def do_nothing(message, context):
@@ -49,5 +51,7 @@ def take_turns(grid, nodes):
 
 
 def run():
-    spans = np.diff(run_app(take_turns, make_app(), CLIENTS, "ray"))[2 * WARM_UP :]
-    yield costs("A RobustFSM round", spans[1::2].mean(), "no-op app", spans[::2].mean(), limit=1.5)
+    for sites, respond in {"simulated": serve, "deployed": answer}.items():
+        spans = np.diff(run_app(take_turns, make_app(respond), CLIENTS, "ray"))[2 * WARM_UP :]
+        what = f"A RobustFSM round, with {sites} sites"
+        yield costs(what, spans[1::2].mean(), "no-op app", spans[::2].mean(), limit=1.5)
