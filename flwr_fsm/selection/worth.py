@@ -16,6 +16,8 @@ from flwr_fsm.selection.rehearsal import maximize
 
 DRAWN = 100
 """Random selections are averaged until they hold about this many items. Large ones vary little."""
+MAJOR = 0.1
+"""A site with less of the say than this tries only its part of those selections."""
 SAMPLE = 2000
 """Of a larger site, so many records stand for it in those draws and in its own selection."""
 
@@ -27,8 +29,8 @@ def baselines(goal: Goal, seed: int) -> dict[str, float | None]:
     draws = cycle([feasible.completed(feasible.include, rng) for _ in range(count)])
 
     def by_chance(objective: Objective, say: float) -> float:
-        """The sites share out the draws, by their say."""
-        sample, own = _sampled(objective, feasible.rank), islice(draws, math.ceil(count * say) or 1)
+        own = islice(draws, math.ceil(count * min(say / MAJOR, 1)) or 1)
+        sample = _sampled(objective, feasible.rank)
         return float(np.mean([coverage(sample, draw) for draw in own]))
 
     by_site = np.array(list(map(by_chance, goal.objectives, goal.say)))
