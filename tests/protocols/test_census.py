@@ -140,6 +140,16 @@ def test_a_noised_census_beats_the_catalogue_alone_and_warns_of_small_sites(opti
     assert "too small for epsilon" in caplog.text
 
 
+@pytest.mark.parametrize("tolerate", [0, 0.33])
+def test_a_town_whose_few_records_drown_in_the_noise_still_gets_an_item(tolerate):
+    towns = np.arange(300) // 30
+    among = 0.9 * (towns[:, None] == towns) + 0.1 * np.eye(300)
+    clients = sites([among[site::15] for site in range(6)], RehearsingClient)
+    for seed in range(3):
+        strategy = Census(300, 40, similarity=among, tolerate=tolerate, epsilon=0.3, seed=seed)
+        assert len(set(towns[simulate(strategy, clients).selection])) == 10
+
+
 def test_what_it_cannot_do_is_refused_by_name():
     with pytest.raises(TypeError, match="tolerate"):
         Census(3, 1, np.eye(3))

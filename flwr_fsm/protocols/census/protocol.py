@@ -129,7 +129,9 @@ class Enumeration(SummingProtocol):
             share = min(suspects(weights, self.tolerate)[1] / mass, 0.5)
             parts = sure / mass, doubtful / mass, around.expected
             state["weights"] = discount(*parts, share, self.TRUST)
-        objective = self._stand_ins(around.geometry, state["weights"])
+        # The noise in the total could hide this share of the records, anywhere in the catalogue.
+        hidden = state["noise"] / math.sqrt(len(sure))
+        objective = self._stand_ins(around.geometry, state["weights"] + hidden * around.expected)
         self._finish(swaps.optimized(objective, self.feasible, self._rng("census", 0)).selection)
 
     def _too_noisy(self) -> str:
