@@ -129,9 +129,11 @@ def test_a_noised_census_beats_the_catalogue_alone_and_warns_of_small_sites(opti
     matrices, among = deal(digits(), clients=3, alpha=100)
     clients = sites(matrices, RehearsingClient)
     unasked = simulate(CatalogueOnly(200, 10, similarity=among), clients).selection
-    result = simulate(Census(200, 10, similarity=among, epsilon=2, **options), clients)
-    assert quality(matrices, result.selection) > max(0.85, quality(matrices, unasked) + 0.2)
-    assert "warning" not in result.explanation
+    runs = (Census(200, 10, similarity=among, epsilon=2, seed=seed, **options) for seed in range(5))
+    results = [simulate(run, clients) for run in runs]
+    qualities = [quality(matrices, result.selection) for result in results]
+    assert np.mean(qualities) > 0.85 and min(qualities) > quality(matrices, unasked) + 0.2
+    assert not any("warning" in result.explanation for result in results)
     with caplog.at_level(logging.WARNING):
         drowned = simulate(
             Census(200, 10, similarity=among, epsilon=0.05, **options), clients, verbose=True
