@@ -57,7 +57,8 @@ def embed_records(
 
 def text_column(table: Table, layout: Layout) -> Column:
     """Return the column to embed: the one named so, or the only text that is not the ids."""
-    lone = table.columns if len(table.columns) == 1 and table.matrix is None else ()
+    named = [each for each in table.columns if each.name] or table.columns
+    lone = named if len(named) == 1 and table.matrix is None else ()
     if layout.text_column and not lone:
         found = [table.column(layout.text_column)]
     else:
@@ -78,16 +79,20 @@ def text_column(table: Table, layout: Layout) -> Column:
             f"{table.source}: a model embeds images or text, but these are numbers. "
             "Leave --model out, or name a column of text with --text-column"
         )
+    if not table.named and table.row_numbers is not None and layout.header is None:
+        first, *rest = found[0].text(slice(200))
+        if " " not in first and 2 * sum(" " in each for each in rest) > len(rest):
+            raise InputError(
+                f"{table.where(0)}: {first!r} could be a column name or a text. "
+                "Pass --header or --no-header"
+            )
     return found[0]
 
 
 def _has_words(column: Column) -> bool:
     """The e of an exponent is no word."""
-    return not column.numeric and any(
-        letter.isalpha() and letter not in "eE"
-        for cell in column.text(slice(1, 200)) or column.text()
-        for letter in cell
-    )
+    letters = "".join(column.text(slice(1, 200))) or column.text(slice(1))[0]
+    return not column.numeric and any(each.isalpha() and each not in "eE" for each in letters)
 
 
 def _embed_text(table: Table, column: Column, model: str) -> Floats:

@@ -136,6 +136,23 @@ def test_a_site_that_no_item_is_near_is_named():
     assert select(POINTS, [POINTS + 0.01], 2, scale=1e-4).coverage == 0
 
 
+@pytest.mark.parametrize("rows", [slice(None), slice(None, None, 2)])
+@pytest.mark.parametrize("index", [True, False])
+def test_a_lone_column_of_vectors(rows, index):
+    vectors = np.random.default_rng(0).normal(size=(9, 16))
+    frame = pd.DataFrame({"v": list(vectors)})[rows]
+    frame.to_csv("items.csv", index=index)
+    for items in ("items.csv", frame.v.to_numpy()):
+        assert select(items, [vectors[4:5]], 1).indices == [frame.index.get_loc(4)]
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None, 2)])
+def test_ids_beside_a_saved_index(rows):
+    frame = pd.DataFrame({"id": DEPOTS})[rows]
+    frame.to_csv("items.csv")
+    assert load_catalogue("items.csv").ids == tuple(frame.id)
+
+
 @pytest.mark.parametrize("text", ["{}\n{}\n", "id\n{}\n{}", "\ufeff{}\r\n\r\n{}\r\n", "{},{}\n"])
 @pytest.mark.parametrize("ids", [("ID-1", "ID-2"), ("name", "no"), ("a 1.5", "b 2.5"), ("0", "1")])
 def test_a_file_of_ids_is_read_as_ids(text, ids):
@@ -213,6 +230,17 @@ def test_text_as_lines_or_as_a_column(models):
         assert (result.indices, result.gains) == ([0, 2], pytest.approx([2 / 3, 1 / 3]))
         assert result.items[0]["text"] == PAGES[0]
     assert models == ["words"]
+
+
+def test_an_unfamiliar_heading_is_not_embedded(models):
+    tweets = pd.DataFrame({"Tweet": [f"on {topic}" for topic in TOPICS]})
+    tweets.to_csv("indexed.csv")
+    tweets.to_csv("bare.csv", index=False)
+    with pytest.raises(InputError, match="'Tweet' could be a column name or a text"):
+        select("bare.csv", [tweets], 1, model="tiny")
+    for path, header in (("bare.csv", True), ("indexed.csv", None)):
+        result = select(path, [tweets], 3, model="tiny", header=header)
+        assert sorted(item["text"] for item in result.items) == sorted(tweets.Tweet)
 
 
 def test_a_deployed_site_embeds_its_text_with_its_own_model(models):

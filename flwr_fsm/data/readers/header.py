@@ -5,7 +5,7 @@ from itertools import compress, pairwise
 
 from flwr_fsm.data import column_names
 from flwr_fsm.data.column_names import fold
-from flwr_fsm.data.readers.written import is_number, is_word
+from flwr_fsm.data.readers.written import is_number, is_printed_vector, is_word
 from flwr_fsm.errors import InputError
 
 Row = list[str]
@@ -42,7 +42,8 @@ def find_header(
     def fitness(number: int) -> tuple[int, bool, int, bool]:
         row, set_off = top[number], number > 1 and number - 1 not in rows
         aligned = [""] * (len(numeric) - len(row)) + row
-        return _words(aligned, numeric), len(row) == len(numeric), sum(map(bool, row)), set_off
+        filled = sum(map(bool, row)) + (numeric[0] and not row[0])  # An index has no name.
+        return _words(aligned, numeric), len(row) == len(numeric), filled, set_off
 
     if top and header is not False:
         start = max(top, key=fitness) if any(numeric) else next(iter(top))
@@ -96,6 +97,7 @@ def _is_header(
         for at, cell in enumerate(row)
         if not is_number(cell)
     )
+    headed = headed or _heads_frame(row, below)
     if not any(numeric):
         return headed or (None if len(numeric) > 1 else False)
     cells = list(compress(row, numeric))
@@ -106,7 +108,18 @@ def _is_header(
         return None if headed else _numbers_are_names(row, numbers, below, wanted)
     # "A17" above 18, 19, ... may be an id, and "missing, missing" a record.
     odd = len(set(words)) == 1 and (len(words) > 1 or any(map(str.isdigit, words[0])))
-    return bool(words) and (True if headed or not odd else None)
+    if not words:
+        return _heads_frame(row, below) or (headed and not row[0] and all(row[1:]))
+    return True if headed or not odd else None
+
+
+def _heads_frame(row: Row, below: list[Row]) -> bool:
+    """A word stands over vectors, or words stand beside the index that pandas writes."""
+    if not below or not all(map(is_word, row[not row[0] :])):
+        return False
+    if any(map(is_printed_vector, below[0])):
+        return not any(map(is_printed_vector, row))
+    return not row[0] and all(each[0] == str(at) for at, each in enumerate(below))
 
 
 def is_heading(cell: str, cells_below: Iterable[str]) -> bool:

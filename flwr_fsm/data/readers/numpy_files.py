@@ -52,10 +52,12 @@ def read_array(values: Any, source: str) -> Table:
     try:
         array = np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else values
         array = np.asarray(array)
+        if array.dtype.kind == "O" and array.ndim == 1 and array.size and np.ndim(array[0]):
+            array = np.array(array.tolist())  # A data frame's column of vectors.
     except ValueError as error:
         raise InputError(f"{source}: its rows are not all of one length") from error
-    if array.ndim == 0:
-        raise InputError(f"{source}: expected a path, an array or a data frame, not {values!r}")
+    if array.ndim == 0 or (array.size and isinstance(array.flat[0], dict)):
+        raise InputError(f"{source}: expected a path, an array or a data frame, not {values!r:.60}")
     if array.dtype.names:
         fields = {name: array[name] for name in array.dtype.names}
         return read_archive(fields, source)

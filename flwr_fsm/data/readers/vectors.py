@@ -1,6 +1,5 @@
 """A column that holds a whole vector in each cell: as a list, a tensor, or printed."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,7 @@ from flwr_fsm.data import column_names
 from flwr_fsm.data.layout import Layout, matches
 from flwr_fsm.data.readers.arrow_columns import TEXT_TYPES, ArrowColumn, to_numpy
 from flwr_fsm.data.readers.table import Table, listing
-from flwr_fsm.data.readers.written import is_number
+from flwr_fsm.data.readers.written import is_number, is_printed_vector
 from flwr_fsm.errors import InputError
 
 _LISTS = (
@@ -23,12 +22,6 @@ _LISTS = (
     pa.FixedSizeListType,
     pa.ListViewType,
     pa.LargeListViewType,
-)
-_NUMBER = r"(np\.\w+\()?[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\)?"
-_PRINTED = re.compile(
-    rf"(array\(|tensor\()?[\[({{][\[\s]*{_NUMBER}[,;\s]+({_NUMBER}|nan)[,;\s\])}}]"
-    r"|(-?\d+\.\d+(e[+-]?\d+)?[,;|\s]+){2}-?\d",
-    re.IGNORECASE,
 )
 _WRAPPING = r"\b(dtype|device|grad_fn|requires_grad)=.*|np\.\w+\(|array\(|tensor\(|[\[\](){},;|]"
 
@@ -70,7 +63,7 @@ def _holds_vectors(column: ArrowColumn) -> bool:
     if column_names.is_vector(column.name):
         return True
     cells = list(filter(None, column.text(slice(20)))) if kind in TEXT_TYPES else []
-    return 2 * sum(_PRINTED.match(cell) is not None for cell in cells) > len(cells)
+    return 2 * sum(map(is_printed_vector, cells)) > len(cells)
 
 
 def _lists(column: ArrowColumn) -> pa.ChunkedArray:

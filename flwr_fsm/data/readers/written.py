@@ -17,10 +17,20 @@ _MISSING = re.compile(r"|n/?a|null|none|[?\-]|#.*[!?a]", re.IGNORECASE)
 _POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?")
 _COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_ENTRY = r"(np\.\w+\()?[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\)?"
+_PRINTED = re.compile(
+    rf"(array\(|tensor\()?[\[({{][\[\s]*{_ENTRY}[,;\s]+({_ENTRY}|nan)[,;\s\])}}]"
+    r"|(-?\d+\.\d+(e[+-]?\d+)?[,;|\s]+){2}-?\d",
+    re.IGNORECASE,
+)
 
 
 def is_number(cell: str) -> bool:
     return _NUMERIC.fullmatch(cell) is not None
+
+
+def is_printed_vector(cell: str) -> bool:
+    return _PRINTED.match(cell) is not None
 
 
 @lru_cache(maxsize=1 << 12)  # The sites share a header.
