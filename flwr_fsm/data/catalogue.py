@@ -271,6 +271,6 @@ def _check_settings(metric: str | None, scale: float | None, radius: float | Non
     if scale and radius:
         raise InputError("give a scale or a radius, not both")
     if scale and metric in ("cosine", "precomputed"):
-        raise InputError(f"a scale needs a distance, such as euclidean or distance, not {metric}")
+        raise InputError(f"a scale needs a distance as the --metric, not {metric}")
     if radius and metric not in (None, "haversine", "distance"):
         raise InputError(f"a radius needs --metric haversine or distance, not {metric}")

@@ -24,7 +24,7 @@ _TEXT = (
 )
 _COST = (  # Not minutes or hours, which are as often time spent on an item.
     r"(.* )?(dist|distances?|costs?|km|kilomet(er|re)s|met(er|re)s|miles|latency"
-    r"|(travel|drive|driving|walk|walking) ?(times?|minutes|min))( .*)?"
+    r"|dissimilarit(y|ies)|(travel|drive|driving|walk|walking) ?(times?|minutes|min))( .*)?"
 )
 _RATING = r"(.* )?(ratings?|scores?|similarit(y|ies)|stars|relevance|affinity|utility)( .*)?"
 _ITEM = r"(item|movie|film|product|book|song|track|facility|candidate|store|depot) ?(id|name)?"

@@ -120,7 +120,8 @@ def _find_id(columns: list[Column]) -> Column | None:
         # A few repeats are a fault to report. Many mean that the column is a label.
         if found := [each for each in candidates if test(each) and distinct(each) > 0.5]:
             return found[0]
-    return None
+    # A catalogue's items may be sites themselves, of depots or clinics.
+    return next((e for e in columns if names.is_site(e.name) and distinct(e) == 1), None)
 
 
 def _could_be_id(column: Column, in_place: bool) -> bool:

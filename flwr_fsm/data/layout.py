@@ -70,7 +70,10 @@ class Layout:
         return [*single, *self.pair_columns, *self.feature_columns, *self.ignore_columns]
 
     def ignoring(self, *columns: str) -> "Layout":
-        return replace(self, ignore_columns=(*self.ignore_columns, *columns))
+        """Leave columns with another role out of the features, unless they are named as such."""
+        features = set(map(fold, self.feature_columns))
+        others = (each for each in columns if fold(each) not in features)
+        return replace(self, ignore_columns=(*self.ignore_columns, *others))
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

@@ -44,6 +44,11 @@ def read_pairs(
     site_column: str | None,
 ) -> Records:
     """Return records × items. A pair that is not listed is of no use to its record."""
+    if sum(bool(each.name) for each in table.columns) < 3:
+        raise InputError(
+            f"{table.source}: a long table needs columns of records, items and values. "
+            "If every pair counts the same, add a column of 1s"
+        )
     spoken_for = [*layout.pair_columns, *filter(None, (weight_column, site_column))]
     free = [each for each in table.columns if each.name]
     free = [e for e in free if not matches(e.name, [*layout.ignore_columns, *spoken_for])]
@@ -89,7 +94,8 @@ def read_pairs(
     site = table.find(site_column) if site_column else None
     site = site or next((each for each in free if names.is_site(each.name)), None)
 
-    _, rows = _codes(table, record)
+    labels, codes = _codes(table, record)
+    rows = codes
     if site:  # Two sites may each have a record of the same name.
         sites = table.groups(site.name)
         rows = rows + (rows.max() + 1) * np.unique(sites, return_inverse=True)[1]
@@ -101,13 +107,14 @@ def read_pairs(
     read_as = "; ".join(f"{role}: {name!r}" for role, name in roles.items() if name)
     if left := [each.name for each in free if each is not site]:
         read_as += f"; not used: {listing(left)}"
-    columns = (TextColumn(site.name, [str(sites[row]) for row in firsts]),) if site else ()
+    columns = [TextColumn("id", [labels[code] for code in codes[firsts].tolist()])]
+    columns += [TextColumn(site.name, [str(sites[row]) for row in firsts])] if site else []
     return Records(
         catalogue,
         table.source,
         values,
         weights,
-        Table(table.source, len(firsts), columns),
+        Table(table.source, len(firsts), tuple(columns)),
         notes=(f"{table.source}: a long table; {read_as}",),
         value_name=value.name,
     )

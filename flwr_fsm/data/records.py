@@ -50,7 +50,7 @@ class Records:
     """The names of the columns in `values`, if the source has names."""
     notes: tuple[str, ...] = ()
     value_name: str = ""
-    """For a long table, the column that the `values` came from."""
+    """The column or array that the `values` came from, if it was one."""
     seen: frozenset[str] = frozenset()
     """Those of the columns to ignore that the source has."""
     names: Array | None = None
@@ -115,8 +115,8 @@ class Records:
         if missing := len(self) * self.catalogue.num_items - costs.nnz:
             raise InputError(
                 f"{missing:,} pairs of a record and an item have no distance. List them all; or, "
-                "if those are out of reach, pass --scale (the distance at which an item is of no "
-                "use) or --radius"
+                "if those are out of reach, pass --metric distance with --scale (the distance at "
+                "which an item is of no use) or --radius"
             )
         return np.asarray(costs.toarray())
 

@@ -124,12 +124,15 @@ def load_records(
         )
         rest = set(table.columns).difference(columns)
         notes += unused_note(table, [*columns, *filter(_is_no_feature, rest)], layout)
-        if weights is None and table.find("weight") in rest:
-            notes.append(f"{table.source}: to weigh the records by 'weight', pass --weight-column")
+        notes += [
+            f"{table.source}: to weigh the records by {each.name!r}, pass --weight-column"
+            for each in table.columns
+            if weights is None and each in rest and column_names.is_demand(each.name)
+        ]
     _check_width(table, catalogue, values.shape[1])
     names = tuple(each.name for each in columns) if table.named and table.matrix is None else None
     records = Records(catalogue, table.source, values, weights, table, names or None, tuple(notes))
-    records = replace(records, seen=seen, units=units)
+    records = replace(records, seen=seen, units=units, value_name=table.matrix_name)
     if private:
         return usable_part(records)
     check_rows(table, values, catalogue.metric)

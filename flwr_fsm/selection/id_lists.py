@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from flwr_fsm.data.catalogue import Catalogue
+from flwr_fsm.data.column_names import is_index
 from flwr_fsm.data.columns import assign_roles
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import DELIMITED, has_suffix, read_table
@@ -78,6 +79,11 @@ def _read_ids(
     column = column or assign_roles(table, Layout(), with_features=False).id
     if column is None:
         raise InputError(f"{path}: list one id a row, or call the column of ids 'id'")
+    for other in table.columns if is_index(column.name) else ():
+        if other is not column and all(each in catalogue.positions for each in other.text()):
+            raise InputError(
+                f"{path}: the ids could be its index or {other.name!r}. Call their column 'id'"
+            )
     # An earlier selection.csv guards ids that a spreadsheet would take for formulas.
     listed = [c if c in catalogue.positions else c.removeprefix("'") for c in column.text()]
     if table.named and len(table.columns) == 1 and column.name in catalogue.positions:

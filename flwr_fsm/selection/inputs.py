@@ -33,8 +33,10 @@ def named_sources(sites: Any) -> dict[str, Source]:
     if isinstance(sites, Mapping):
         named = {str(name): source for name, source in sites.items()}
         sources = list(sites.values())
+        if len(named) < len(sources):
+            raise InputError(f"two of the sites {listing(list(sites))} have the same name")
     else:
-        single = is_path(sites) or hasattr(sites, "shape") or isinstance(sites, Objective)
+        single = is_path(sites) or hasattr(sites, "shape") or not isinstance(sites, Iterable)
         stacked = getattr(sites, "ndim", 0) == 3
         sources = [sites] if single and not stacked else list(sites)
         names = [Path(s).stem if is_path(s) else f"site {n}" for n, s in enumerate(sources)]
@@ -95,7 +97,7 @@ def load_sites(
 def settle_metric(
     catalogue: Catalogue, sites: dict[str, Records | Objective]
 ) -> tuple[Catalogue, dict[str, Records | Objective]]:
-    """Take the metric distance if none was given, and every site is a long table of costs."""
+    """Take the metric distance if none was given, and every site's values are named as costs."""
     records = {name: site for name, site in sites.items() if isinstance(site, Records)}
     costs = [column_names.is_cost(site.value_name) for site in records.values()]
     if not (catalogue.assumed and sum(costs) == len(sites)):
@@ -151,6 +153,8 @@ def _split(records: Records, table: Table, name: str) -> dict[str, Records]:
             f"{table.source}: column {name!r} names {len(labels):,} sites; the limit is "
             f"{MAX_SITES:,}. If it is not the site, pass --site-column or --ignore-columns"
         )
+    note = f"{table.source}: column {name!r} splits it into {len(labels):,} sites"
+    records = replace(records, notes=(*records.notes, note))
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return {str(label): records.take(rows) for label, rows in zip(labels, groups, strict=True)}
 

@@ -115,6 +115,8 @@ class Selection:
         for path, content in files.items():
             with atomic_write(path, shared=path.name != FILES[-1]) as file:  # That lists records.
                 file.write(content)
+        for path in {folder / name for name in FILES} - set(files):
+            path.unlink(missing_ok=True)  # It would describe an earlier selection.
         return list(files)
 
     def __repr__(self) -> str:
@@ -127,12 +129,12 @@ class Selection:
             unit = " km" if self.settings["metric"] == "haversine" else ""
             figures += f", mean distance {self.mean_distance:.4f}{unit},"
         summary = (
-            f"{figures} from {len(self.items):,} items "
+            f"{figures} from {len(self.items):,} item{'s' * (len(self.items) != 1)} "
             f"({self.settings['strategy']}, {self.rounds} round{'s' * (self.rounds != 1)})"
         )
         words = {"random": "at random", "catalogue_only": "from the catalogue alone"}
         if others := [f"{v:.4f} {words[k]}" for k, v in self.baselines.items() if v is not None]:
-            summary += f"\nIt would be {', and '.join(others)}"
+            summary += f"\nCoverage would be {', and '.join(others)}"
         if share := self.explanation.get("discounted"):
             most = ", ".join(printable(each["id"]) for each in self.explanation["items"][:5])
             summary += f"\n{share:.0%} of the census was discounted, most of all at {most}"

@@ -9,6 +9,7 @@ from typing import Any
 from flwr_fsm.checks import as_epsilon, as_seed, as_tolerance
 from flwr_fsm.constraints import Constraints
 from flwr_fsm.data.catalogue import load_catalogue
+from flwr_fsm.data.degenerate import check_records
 from flwr_fsm.data.embedded import text_column as embedded_column
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.readers import Source, check_layout, is_path
@@ -222,11 +223,16 @@ def select(
         note(*items.notes)
     note(*site_notes(loaded.values()))
     check_sites(loaded)
+    if items.assumed:
+        note("the sites' numbers are read as similarities. If lower is better: --metric distance")
+    if is_path(catalogue) and len(sources) > 1 and inputs[0] in inputs[1 : len(sources) + 1]:
+        note(f"{catalogue}: it is the catalogue, and also counts as a site")
     weighted = any(isinstance(s, Records) and s.weights is not None for s in loaded.values())
     max_weight = weight_bound(weighted, epsilon, max_weight, unit_column)
     extra = None
     if labelled_data is not None:
         extra = load_records(labelled_data, items, layout=layout, model=model, name="labelled_data")
+        check_records(extra)
     check_ignored(ignored, table, [*loaded.values(), *filter(None, [extra])])
     factors, task = site_weights(list(loaded), weights), replace(task, items=items)
     goal = Goal(
@@ -269,8 +275,8 @@ def select(
             "rank": task.feasible.rank,
             "tolerate": tolerate,
             "epsilon": epsilon,
-            "seed": int(seed),
-            "equal_sites": equal_sites,
+            "seed": seed,
+            "equal_sites": bool(equal_sites),
             "fingerprint": items.fingerprint,
         },
         notes=notes,

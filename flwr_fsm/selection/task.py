@@ -93,8 +93,6 @@ def _budget(table: Table, column: str | None, budget: float | None) -> Constrain
         raise InputError(
             f"{table.where(int(costs.argmin()))}, column {column!r}: a cost must be above 0"
         )
-    if budget < costs.min():
-        raise InputError(f"the budget is {budget:g}, but the cheapest item costs {costs.min():g}")
     return Budget(costs, budget)
 
 

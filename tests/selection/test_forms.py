@@ -133,7 +133,53 @@ def test_a_site_that_no_item_is_near_is_named():
     table = pd.concat({"north": POINTS, "south": POINTS * 1000}, names=["site"]).reset_index(0)
     with pytest.raises(InputError, match="site 'south': no item is near"):
         select(POINTS, table, 2)
-    assert select(POINTS, [POINTS + 0.01], 2, scale=1e-4).coverage == 0
+    result = select(POINTS, [POINTS + 0.01, POINTS], 2, scale=1e-4)  # Only the scale is small.
+    assert [site["coverage"] for site in result.sites] == pytest.approx([0, 2 / 9], abs=0.01)
+    with pytest.raises(InputError, match="every selection is as good as any"):
+        select(POINTS, [POINTS + 0.01], 2, scale=1e-4)
+
+
+def test_a_site_in_a_larger_unit_is_named():
+    rng = np.random.default_rng(0)
+    depots, homes = rng.uniform(0, 9000, (200, 2)), rng.normal(7000, 500, (50, 2))
+    with pytest.raises(InputError, match=r"south: its records lie within 7\.") as refusal:
+        select(depots, {"north": homes, "south": homes / 1000}, 2)
+    *_, metric, _, scale = str(refusal.value).split()
+    assert select(depots, [homes / 1000], 1, metric=metric, scale=float(scale)).coverage > 0.9
+    # A village on an axis is in no other unit.
+    assert select(depots, [rng.normal((0, 5000), 1, (50, 2))], 1).coverage > 0.9
+
+    people = pd.DataFrame({"age": rng.normal(50, 12, 80), "income": rng.lognormal(11, 0.5, 80)})
+    with pytest.raises(InputError, match="site 0: its values of 'income' lie within"):
+        select(people, [people.assign(income=people.income / 1000)], 2)
+    with pytest.raises(InputError, match="labelled_data: no item is near"):
+        select(depots, [homes], 2, labelled_data=homes * 1000)
+
+
+def test_distances_below_1_are_not_maximized_in_silence():
+    np.savez("site.npz", distances=KM / 50)
+    assert select(DEPOTS, ["site.npz"], 1).indices == [KM.sum(axis=0).argmin()]
+    np.savez("distances.npz", KM / 50)
+    rounded = np.where(np.eye(20, 6), 1e-8, KM / 50)
+    for site in ("distances.npz", rounded):
+        with pytest.raises(InputError, match="could be distances"):
+            select(DEPOTS, [site], 1)
+    assert "If lower is better" in select(DEPOTS, [KM / 50], 1).notes[-1]
+    unlike = TRIPS.rename(columns={"distance": "dissimilarity_score"})
+    assert select(DEPOTS, [unlike], 1).indices == [(DEMAND @ KM).argmin()]
+
+
+def test_a_long_table_assigns_its_records_by_name():
+    result = select(DEPOTS, [TRIPS.assign(site=TRIPS.town.str.len())], 6, assign=True)
+    nearest = {f"t{town}": DEPOTS[at] for town, at in enumerate(KM.argmin(axis=1))}
+    assert {row["record"]: row["id"] for row in result.assignments} == nearest
+    with pytest.raises(InputError, match="add a column of 1s"):
+        select(DEPOTS, [TRIPS[["town", "name"]]], 1, item_column="name")
+
+
+@pytest.mark.parametrize(("name", "ids"), [("site", list("abcdefghi")), ("site_id", range(1, 10))])
+def test_the_items_may_be_called_sites(name, ids):
+    assert select(POINTS.assign(**{name: ids}), [POINTS[4:5]], 1).selection == [ids[4]]
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(None, None, 2)])
@@ -151,6 +197,48 @@ def test_ids_beside_a_saved_index(rows):
     frame = pd.DataFrame({"id": DEPOTS})[rows]
     frame.to_csv("items.csv")
     assert load_catalogue("items.csv").ids == tuple(frame.id)
+
+
+def test_a_feature_may_also_be_the_cost():
+    items = pd.DataFrame({"size": [1.5, 1.6], "price": [2.5, 3.5]})
+    options = {"cost_column": "price", "budget": 4, "feature_columns": ["size", "price"]}
+    assert select(items, [[[1.5, 3.5]]], 1, metric="euclidean", **options).selection == [1]
+
+
+def test_an_index_is_not_taken_for_the_ids_beside_it():
+    pd.DataFrame({"bad": [7, 8]}).to_csv("bad.csv")
+    with pytest.raises(InputError, match=r"bad\.csv: the ids could be its index or 'bad'"):
+        select(POINTS, [POINTS], 7, exclude=Path("bad.csv"))
+    POINTS[7:].to_csv("bad.csv")
+    assert sorted(select(POINTS, [POINTS], 7, exclude=Path("bad.csv")).selection) == [*range(7)]
+
+
+def test_no_output_of_an_earlier_run_stays():
+    select(POINTS, [POINTS], 2, out="out", assign=True)
+    assert Path("out/selection-records.csv").exists()
+    select(POINTS, [POINTS], 3, out="out", equal_sites=np.True_)
+    assert not Path("out/selection-records.csv").exists()
+
+
+def test_the_notes_say_what_became_a_site_and_what_is_no_weight():
+    POINTS.to_csv("items.csv", index=False)
+    assert "also counts as a site" in select("items.csv", ["items.csv", POINTS], 1).notes[-1]
+    notes = select(POINTS, POINTS.assign(client_id=range(9), demand=2), 1).notes
+    assert "site 0: column 'client_id' splits it into 9 sites" in notes
+    assert "site 0: to weigh the records by 'demand', pass --weight-column" in notes
+
+
+@pytest.mark.parametrize(
+    ("items", "sites", "words"),
+    [
+        (POINTS, {1: POINTS, "1": POINTS}, "the same name"),
+        (POINTS, None, "expected a path"),
+        (POINTS.to_dict("records"), [np.eye(9)], "expected a path"),
+    ],
+)
+def test_python_objects_that_would_be_misread(items, sites, words):
+    with pytest.raises(InputError, match=words):
+        select(items, sites, 1)
 
 
 @pytest.mark.parametrize("text", ["{}\n{}\n", "id\n{}\n{}", "\ufeff{}\r\n\r\n{}\r\n", "{},{}\n"])
