@@ -50,7 +50,7 @@ class LegacyValued(Wrapper, Strategy):
             raise InputError("LegacyValued wraps a strategy from flwr.server.strategy: use Valued")
         if hasattr(strategy, "max_rounds") and hasattr(type(strategy), "selection"):
             raise InputError("a selection run has no model: value it with BallotRecorder")
-        self.strategy, self.timeout = strategy, timeout
+        self.strategy, self.timeout, self.waive_privacy = strategy, timeout, waive_privacy
         self.evaluator = as_evaluator(evaluate_fn, minimize, maximize, legacy=True)
         private = is_private(strategy, waive_privacy)
         self._recorder = Recorder(_open, survey, drop_malformed, private, max_memory, directory)
@@ -63,6 +63,7 @@ class LegacyValued(Wrapper, Strategy):
     def configure_fit(
         self, server_round: int, parameters: Parameters, client_manager: ClientManager
     ) -> list[tuple[ClientProxy, FitIns]]:
+        self._recorder.private = is_private(self.strategy, self.waive_privacy)
         tasks = self.strategy.configure_fit(server_round, parameters, client_manager)
         proxies = {node_of(proxy): proxy for proxy in list(client_manager.all().values())}
         model = {str(i): array for i, array in enumerate(parameters_to_ndarrays(parameters))}

@@ -11,6 +11,7 @@ import numpy as np
 from flwr.common import log
 
 from flwr_fsm.errors import InputError
+from flwr_fsm.flower_internals import under_dp_wrapper
 from flwr_fsm.valuation.horizontal.history import History
 from flwr_fsm.valuation.horizontal.layout import Model
 from flwr_fsm.wire import WireError, printable, unpack
@@ -33,7 +34,7 @@ class Upload:
     tensors: Mapping[str, bytes] | None
     """None unless the reply has exactly one set of arrays."""
     count: object
-    """The weight by which the strategy will average it."""
+    """The weight by which the strategy will average it, or None if that is missing."""
     form: Hashable = None
     """Whatever else the strategy needs to be the same in all replies."""
 
@@ -78,7 +79,7 @@ class Recorder(Generic[_Reply]):
 
         `ask` sends the round's task to more nodes. Their replies go to the record alone.
         """
-        if self.history is None:
+        if (history := self.history) is None:
             raise InputError("a round was aggregated before it was configured")
         trained, forms, passed = {}, {}, []
         for reply in replies:
@@ -95,14 +96,16 @@ class Recorder(Generic[_Reply]):
         except Exception as error:
             usual = self._usual(forms.values())
             fewer = [reply for reply in passed if forms.get(id(reply), usual) == usual]
-            if not self.drop_malformed or len(fewer) == len(passed):
+            # If no reply has ever been sound, the fault is in the set-up, and would never pass.
+            hopeless = usual not in forms.values() and not any(r.clients for r in history.rounds)
+            if not self.drop_malformed or len(fewer) == len(passed) or hopeless:
                 raise
             log(WARNING, "Aggregating without the odd replies, after: %s", printable(repr(error)))
             result = aggregate(list(fewer))
             trained = self._models(fewer, self._asked)
         if self.private:  # The wrapper has now clipped the replies, unless it skipped the round.
             trained = self._models(passed, trained) if result[0] is not None else {}
-        surveyed = self._to_survey(self.history) if ask and trained else []
+        surveyed = self._to_survey(history) if ask and trained else []
         if ask and surveyed:
             try:
                 trained |= self._models(ask(surveyed), surveyed)
@@ -111,7 +114,7 @@ class Recorder(Generic[_Reply]):
                 surveyed = []
         asked = self._asked.union(surveyed)
         absent, failed = self._connected - asked, asked - trained.keys()
-        self.history.add(self._sent, trained, absent, failed, set(surveyed))
+        history.add(self._sent, trained, absent, failed, set(surveyed))
         return result
 
     def _to_survey(self, history: History) -> list[int]:
@@ -138,7 +141,8 @@ class Recorder(Generic[_Reply]):
                 raise WireError("the reply does not hold one set of arrays")
             arrays = {key: unpack(data) for key, data in upload.tensors.items()}
             count = upload.count
-            if not isinstance(count, int | float | np.number) or not 0 <= count < np.inf:
+            usable = isinstance(count, int | float | np.number) and 0 <= count < np.inf
+            if count is not None and not usable:
                 form = _POISON
                 raise WireError("the reply has no usable count of examples")
             if any(_spoils(array, self._sent.get(key)) for key, array in arrays.items()):
@@ -150,7 +154,8 @@ class Recorder(Generic[_Reply]):
         except WireError as error:
             log(WARNING, "The update of node %d cannot be valued: %s", upload.node, error)
             return None, form
-        return self._sent | known, (frozenset(arrays), upload.form)
+        # Only the strategy knows whether it needs a count. If it stops, such a reply is odd.
+        return self._sent | known, None if count is None else (frozenset(arrays), upload.form)
 
     def _usual(self, forms: Collection[Any]) -> Hashable:
         """Return the commonest sound form; in a tie, that with the model's own arrays."""
@@ -169,8 +174,8 @@ def layers(strategy: object) -> Iterator[object]:
 
 
 def is_private(strategy: object, waived: bool) -> bool:
-    """Tell whether `strategy` gives differential privacy. Refuse it, unless that is `waived`."""
-    private = any(hasattr(layer, "noise_multiplier") for layer in layers(strategy))
+    """Tell whether `strategy` or our caller gives differential privacy. Refuse, unless `waived`."""
+    private = under_dp_wrapper() or any(hasattr(s, "noise_multiplier") for s in layers(strategy))
     if private and not waived:
         raise InputError(
             "this strategy hides each client's part in the model with differential privacy, and "

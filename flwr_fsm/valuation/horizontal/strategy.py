@@ -42,7 +42,8 @@ class Valued(Wrapper, Strategy):
         Whether to withhold from `strategy` the replies that hold NaN, which it would spread to
         every later round, and those that are unlike the others, if it stops on them.
     waive_privacy
-        Allows a strategy with differential privacy, whose guarantee does not cover the values.
+        Allows differential privacy, inside this wrapper or around it. Its guarantee does not
+        cover the values.
     max_memory, directory
         Beyond this many bytes, updates are kept in an unnamed file in this folder.
     """
@@ -71,7 +72,7 @@ class Valued(Wrapper, Strategy):
             raise InputError("a selection run has no model: value it with BallotRecorder")
         self.strategy = strategy
         self.evaluator = as_evaluator(evaluate_fn, minimize, maximize)
-        self.full_first_round = full_first_round
+        self.full_first_round, self.waive_privacy = full_first_round, waive_privacy
         private = is_private(strategy, waive_privacy)
         self._recorder = Recorder(
             self._open, survey, drop_malformed, private, max_memory, directory
@@ -102,6 +103,7 @@ class Valued(Wrapper, Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
+        self._recorder.private = is_private(self.strategy, self.waive_privacy)
         messages = list(self._configure(server_round, arrays, config, grid))
         connected, self._ask = set(grid.get_node_ids()), None
         if messages:

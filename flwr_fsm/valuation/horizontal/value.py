@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import get_args
 
+from flwr_fsm.checks import as_seed
 from flwr_fsm.errors import InputError, check_word
 from flwr_fsm.roster import Roster
 from flwr_fsm.valuation.evaluators import Evaluator
@@ -61,15 +62,17 @@ def value_history(
         The most coalitions to score in a round. By default, where clients were absent, no more
         than the error of predicting them warrants. Otherwise it is exact up to 10 clients.
     """
-    if isinstance(estimator, str):
+    if not isinstance(estimator, Estimator):
         estimator = ESTIMATORS[check_word("estimator", estimator, ESTIMATORS)]()
+    if not isinstance(roster, Roster | None):
+        raise InputError("roster must be a Roster, such as load_roster(path) returns")
     check_word("credit", credit, get_args(Credit))
     if strangers := sorted(set(weights or ()) - set(history.clients)):
         raise InputError(f"weights names nodes that were not in the run: {strangers}")
     if not history.rounds:
         raise InputError("there is nothing to value: no round of training was recorded")
     given = {**(roster.weights if roster else {}), **(weights or {})}
-    rules = Game(evaluator, history.layout, game, given, budget, seed)
+    rules = Game(evaluator, history.layout, game, given, budget, as_seed(seed))
     members = roster.members if roster else {}
     valued = history if roster is None else _on_roster(history, roster)
 

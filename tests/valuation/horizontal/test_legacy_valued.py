@@ -68,6 +68,16 @@ def test_surveys_do_not_change_the_model():
     assert strategy.value().shares()[-1]["member"] == "node 1002"
 
 
+def test_a_privacy_wrapper_outside_is_refused_or_else_stops_the_surveys():
+    def run_inside(strategy):
+        run(DifferentialPrivacyServerSideFixedClipping(strategy, 0.1, 0.05, 2), 4, 2)
+
+    with pytest.raises(InputError, match="waive_privacy"):
+        run_inside(LegacyValued(fedavg(4, 0.5), evaluate))
+    run_inside(strategy := LegacyValued(fedavg(4, 0.5), evaluate, waive_privacy=True))
+    assert [len(round_.clients) for round_ in strategy.history.rounds] == [2, 2]
+
+
 def test_refusals():
     with pytest.raises(InputError, match="LegacyValued"):
         Valued(fedavg(4), evaluate)

@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.serverapp.exception import InconsistentMessageReplies
 from flwr.serverapp.strategy import (
     DifferentialPrivacyServerSideFixedClipping,
     FedAdam,
@@ -188,6 +189,18 @@ def test_differential_privacy_is_not_undone_unasked():
     assert lengths.max() == pytest.approx(0.05)
 
 
+def test_differential_privacy_is_noticed_from_inside_its_wrapper():
+    def run_inside(strategy):
+        run_private(DifferentialPrivacyServerSideFixedClipping(strategy, 0.1, 0.05, 5), make_app())
+
+    with pytest.raises(InputError, match="waive_privacy"):
+        run_inside(strategy := Valued(FedAvg(), evaluate))
+    assert strategy.history is None
+    run_inside(strategy := Valued(FedAvg(), evaluate, waive_privacy=True))
+    lengths = np.linalg.norm(np.vstack([r.updates for r in strategy.history.rounds]), axis=1)
+    assert lengths.max() == pytest.approx(0.05)
+
+
 def test_the_weight_is_checked_inside_a_wrapper():
     strategy = Valued(private(), evaluate, waive_privacy=True)
     result = run_private(strategy, make_app(MALFORMED["nan count"]))
@@ -220,6 +233,7 @@ MALFORMED = {
     "missing key": lambda content, w: content["arrays"].pop("w"),
     "no arrays": lambda content, w: content.pop("arrays"),
     "nan count": lambda content, w: content["metrics"].update({"num-examples": np.nan}),
+    "no count": lambda content, w: content["metrics"].pop("num-examples"),
     "one more metric": lambda content, w: content["metrics"].update({"mine": 1}),
     "crash": crash,
 }
@@ -233,6 +247,29 @@ def test_a_malformed_update_cannot_spoil_the_others(fault):
     assert found.values[:4] == pytest.approx(clean.value().values)
     assert found.unvalued == [1004]
     assert found.failures.tolist() == [0, 0, 0, 0, 4]
+
+
+def without_counts(message, context):
+    reply = make_app()(message, context)
+    del reply.content["metrics"]["num-examples"]
+    return reply
+
+
+def test_a_strategy_that_needs_no_counts_trains_without_them():
+    class Unweighted(FedAvg):
+        def aggregate_train(self, server_round, replies):
+            models = [reply.content["arrays"]["w"].numpy() for reply in replies]
+            return ArrayRecord({"w": Array(np.mean(models, axis=0))}), None
+
+    alone = run(Unweighted(fraction_evaluate=0), without_counts)
+    wrapped = run(strategy := Valued(Unweighted(fraction_evaluate=0), evaluate), without_counts)
+    assert wrapped.arrays["w"].data == alone.arrays["w"].data
+    assert strategy.value().total == pytest.approx(2 - evaluate(0, alone.arrays)["loss"])
+
+
+def test_a_fault_of_every_client_stops_the_run_as_it_would_unwrapped():
+    with pytest.raises(InconsistentMessageReplies, match="num-examples"):
+        run(Valued(FedAvg(fraction_evaluate=0), evaluate), without_counts)
 
 
 def test_malformed_replies_can_be_left_to_the_strategy():
@@ -262,3 +299,6 @@ def test_refusals():
     run(strategy := Valued(FedAvg(), evaluate, maximize="accuracy"))
     with pytest.raises(InputError, match=r"under 'accuracy'.*score"):
         strategy.value()
+    for name, wrong in {"roster": "roster.toml", "estimator": FedAvg, "seed": -1}.items():
+        with pytest.raises(InputError, match=name):
+            strategy.value(**{name: wrong})
