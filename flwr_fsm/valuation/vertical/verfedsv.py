@@ -64,6 +64,9 @@ def value_embeddings(
 ) -> Valuation:
     """Return each owner's VerFedSV.
 
+    If embeddings had to be filled in, the values have no standard error: that of sampling
+    coalitions would leave out the larger part.
+
     Parameters
     ----------
     completion
@@ -98,6 +101,8 @@ def value_embeddings(
         variances[replies > 0] += found.stderr**2
         evaluations += found.evaluations
         previous = current
+    if any(len(batch) < len(history.labels) for seen in heard for batch, _ in seen.values()):
+        variances[:] = np.nan
     failures = history.num_rounds - replies
     return Valuation(owners, values, np.sqrt(variances), replies, failures, evaluations)
 

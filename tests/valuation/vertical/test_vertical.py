@@ -52,6 +52,7 @@ def test_full_batches_are_gradient_descent_on_the_joined_table():
     assert strategy.value("last").values == pytest.approx(
         by_definition(strategy, weights), abs=1e-6
     )
+    assert strategy.value("last").stderr.tolist() == [0] * 4
 
 
 @pytest.mark.parametrize(("completion", "tolerance"), [("low-rank", 0.02), ("last", 0.05)])
@@ -61,6 +62,7 @@ def test_completed_values_are_near_the_true_ones(completion, tolerance):
     assert np.linalg.norm(found.values - truth) < tolerance * np.linalg.norm(truth)
     assert found.values[0] == pytest.approx(found.values[1], rel=1e-4)
     assert abs(found.values[3]) < 0.01 * found.total
+    assert found.shares()[0]["stderr"] is found.shares()[0]["low"] is None
 
 
 def test_many_classes():
