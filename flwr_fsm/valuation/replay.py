@@ -8,6 +8,7 @@ what it would have said had the run gone otherwise.
 Of FederatedGreedy and Census only the first question counts, which no site has influenced.
 """
 
+import logging
 import typing
 from collections.abc import Callable, Collection
 from functools import cache
@@ -21,6 +22,7 @@ from flwr_fsm.objectives import Objective
 from flwr_fsm.protocols.base import Ballots, Protocol
 from flwr_fsm.protocols.requests import RankRequest
 from flwr_fsm.protocols.summing import SummingProtocol
+from flwr_fsm.temporary import attribute
 from flwr_fsm.valuation.result import Valuation
 from flwr_fsm.valuation.shapley.values import shapley_values
 
@@ -145,7 +147,9 @@ class _Recount:
         if not answers:
             return None
         protocol = self._protocol.copy()
-        protocol.count(answers, weights)
+        # A warning about a small coalition would pass for one about the run.
+        with attribute(logging.getLogger("flwr.fsm"), "disabled", True):
+            protocol.count(answers, weights)
         return protocol.proposal
 
 

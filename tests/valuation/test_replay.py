@@ -99,6 +99,17 @@ def test_sites_on_sums_are_worth_the_items_that_only_they_ask_for(name, fraction
     assert values[2] < min(values[:2])
 
 
+def test_a_recount_does_not_warn_of_the_noise_in_small_coalitions(caplog):
+    objective = FacilityLocation(np.eye(6)[[0, 1]])
+    strategy = Census(6, 2, similarity=np.eye(6), tolerate=0, epsilon=0.1)
+    recorder = BallotRecorder(strategy)
+    simulate(strategy, [HonestClient(objective) for _ in range(3)], verbose=True)
+    assert "too small for epsilon" in caplog.text
+    caplog.clear()
+    recorder.value(objective)
+    assert not caplog.text
+
+
 def test_a_roster_names_the_sites_and_groups_them_by_member():
     roster = Roster({0: "north", 1: "south", 2: "east"}, members={0: "acme", 1: "acme"})
     recorder = BallotRecorder(strategy := make_strategy("census", roster=roster))
