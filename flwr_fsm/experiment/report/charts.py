@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from flwr_fsm.experiment.report.tables import means, with_interval, worst_attacks
 from flwr_fsm.experiment.runs.grid import FACTORS, Grid, Plot
@@ -76,6 +76,11 @@ def draw(plot: Plot, grid: Grid, table: pd.DataFrame, curves: pd.DataFrame) -> F
     lines = {}
     if x in table and table[x].dtype == object:  # Partitioners beside values of α, say.
         table = table.assign(**{x: [describe(x, value) for value in table[x]]})
+    ticks = {}
+    if x == "epsilon":  # Infinity stands one step beyond the rest.
+        beyond = 4 * max(filter(np.isfinite, table[x]), default=1)
+        ticks = {min(value, beyond): f"{value:g}".replace("inf", "∞") for value in table[x]}
+        table = table.assign(epsilon=table[x].clip(upper=beyond))
     for axes, rows in _panels(figure, plot, grid, table, (3.1, 2.5), sharey=True):
         for value, runs in rows.groupby(plot.lines, sort=False):
             points = _every_round(runs, curves, plot.y) if plot.kind == "curves" else runs
@@ -103,9 +108,12 @@ def draw(plot: Plot, grid: Grid, table: pd.DataFrame, curves: pd.DataFrame) -> F
         axes.grid(True)
         if x in SHARES:
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        if x == "epsilon":
+        if x == "round":
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        if ticks:
             axes.set_xscale("log")
-            axes.xaxis.set_major_formatter("{x:g}")
+            axes.set_xticks(list(ticks), list(ticks.values()))
+            axes.minorticks_off()
         axes.set_xlabel(SHARES.get(x, x))
     if plot.y in MEASURE_LABELS:
         _limit_to_results(figure, means(table, FACTORS, [plot.y]), plot.y)
@@ -170,7 +178,9 @@ def _heatmap(plot: Plot, grid: Grid, table: pd.DataFrame) -> Figure:
     figure = Figure(layout="constrained")
     for axes, rows in _panels(figure, plot, grid, summary, size, sharey=False):
         shades = np.ones((len(ys), len(xs), 4))
-        for row in rows.to_dict("records"):
+        # Unattacked runs that differ in their tolerance share a square. It shows the worst.
+        squares = rows.sort_values("quality").drop_duplicates([plot.lines, plot.x])
+        for row in squares.to_dict("records"):
             y, x = ys.index(row[plot.lines]), xs.index(row[plot.x])
             text = with_interval(row[plot.y], row[f"{plot.y}_ci"])
             if not plot.worst_attack:

@@ -86,6 +86,8 @@ def readable(summary: pd.DataFrame, grid: Grid) -> pd.DataFrame:
     """Return the means of `grid` as text, beside only the settings that tell their rows apart."""
     on_paper_scale = any(plot.y == "paper_quality" for plot in grid.plots())
     varying = {"strategy", *grid.varying()}
+    if summary.duplicated(list(varying)).any():  # With no attack, only the tolerance is left.
+        varying.add("tolerate")
     shown = summary[[name for name in FACTORS if name in varying]]
     for measure in MEASURES:
         pairs = zip(summary[measure], summary[f"{measure}_ci"], strict=True)
