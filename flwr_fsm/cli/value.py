@@ -25,7 +25,7 @@ def command(
     dataset: Annotated[
         str | None,
         typer.Option(
-            help="digits, mnist or adult. For selection: digits, cifar10 or pathmnist.",
+            help="digits, mnist or adult. For selection: as for simulate.",
             show_default="digits",
         ),
     ] = None,
@@ -34,7 +34,7 @@ def command(
     rounds: Annotated[int | None, typer.Option(help="How many rounds.")] = None,
     per_round: Annotated[int | None, typer.Option(help="Training: clients in a round.")] = None,
     alpha: Annotated[
-        float | None, typer.Option(help="Of a Dirichlet partition: the lower, the more skewed.")
+        float | None, typer.Option(help="Deal by Dirichlet(alpha): the lower, the more skewed.")
     ] = None,
     game: Annotated[str | None, typer.Option(help="Training: additive or average.")] = None,
     estimator: Annotated[
@@ -68,7 +68,6 @@ def command(
     from flwr_fsm.experiment.valuation.study import make_study, read_study
 
     given = {
-        "kind": kind,
         "dataset": dataset,
         "clients": clients,
         "rounds": rounds,
@@ -84,9 +83,9 @@ def command(
     }
     settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if file is None:
-        kind = kind or ("selection" if strategy or attack else "training")
+        kind = kind or ("selection" if strategy or attack or attackers else "training")
         demo = {"twins": True, "free_riders": 1} if kind == "training" else {}
-        study = make_study({"kind": kind, "title": _TITLES.get(kind), **demo, **settings})
+        study = make_study({"kind": kind, "title": _TITLES.get(kind), **demo}, settings)
     elif kind is None:
         study = read_study(file, settings)
     else:

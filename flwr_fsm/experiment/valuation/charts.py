@@ -54,7 +54,7 @@ def _values(axes: Axes, outcomes: list[Outcome], colours: Colours) -> None:
         axes.set_ylabel(f"mean value of {len(outcomes)} runs, 95% interval")
     else:
         table["value_ci"] = 2 * table["stderr"]
-        axes.set_ylabel("value ± 2 standard errors")
+        axes.set_ylabel("value ± 2 standard errors" if table["stderr"].any() else "value")
     groups = table.groupby("estimator", sort=False)
     for place, (name, rows) in enumerate(groups):
         axes.errorbar(

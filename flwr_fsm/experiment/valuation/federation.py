@@ -28,7 +28,7 @@ PARTITIONS = ("two-classes", "iid", "dirichlet")
 
 @dataclass(frozen=True)
 class Population(Checked):
-    """Who trains, on what, and how. docs/valuation.md describes each setting."""
+    """Who trains, on what, and how. docs/experiments.md describes each setting."""
 
     clients: Annotated[int, between(2, 500)] = 10
     per_round: Annotated[int, between(1, 500)] = 3

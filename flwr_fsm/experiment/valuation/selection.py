@@ -53,11 +53,12 @@ class SelectionSetup(Setup):
     def run(self, estimators: list[Choice], seed: int, data_dir: Path | None) -> Trial:
         dataset = DATASETS[self.dataset](data_dir)
         split = dataset.split(self.clients, self.alpha, seed=seed)
-        held = np.random.default_rng(seed).permutation(len(dataset.labels))[:VALIDATION_RECORDS]
+        rows = np.random.default_rng(seed).permutation(len(dataset.labels))
+        held = rows[: min(VALIDATION_RECORDS, len(rows) // 4)]
         validation = FacilityLocation(dataset.similarity(held, split.catalogue) / len(held))
         objectives = [
-            FacilityLocation(dataset.similarity(np.setdiff1d(rows, held), split.catalogue))
-            for rows in split.records
+            FacilityLocation(dataset.similarity(np.setdiff1d(own, held), split.catalogue))
+            for own in split.records
         ]
         options = applicable(
             STRATEGIES[self.strategy],

@@ -85,6 +85,8 @@ def make_study(file: Mapping[str, Any], changes: Mapping[str, Any] | None = None
     keys = [*(field.name for field in fields(KINDS[kind][0])), *_CASE_KEYS]
     checked_table(dict(file), [*keys, *_FILE_KEYS])
     replaced = checked_table(changes or {}, keys)
+    if "alpha" in replaced and "partition" in keys:  # No other partition would heed it.
+        replaced = {"partition": "dirichlet"} | replaced
 
     def build(name: str, settings: dict[str, Any]) -> Case:
         case = _case(name, kind, settings | replaced)

@@ -62,6 +62,23 @@ def test_attackers_are_the_ones_who_get_the_attackers_values():
     assert values.sort_values("value")["role"].tolist() == 2 * ["attacker"] + 3 * ["ordinary"]
 
 
+def test_an_option_brings_the_setting_that_it_needs():
+    def settings(*options):
+        return json.loads(value("--json", "--rounds", 2, "--clients", 3, *options))["cases"]
+
+    assert settings("--alpha", 0.1)["training"]["partition"] == "dirichlet"
+    assert settings("--attackers", 1)["selection"]["attackers"] == 1
+
+
+def test_the_server_leaves_the_sites_most_of_a_small_dataset(tmp_path):
+    (tmp_path / "pmedian").mkdir()
+    edges = "".join(f"{node} {node + 1} 1\n" for node in range(1, 60))
+    (tmp_path / "pmedian/pmed1.txt").write_text(f"60 59 5\n{edges}")
+    options = "--strategy", "federated-greedy", "--attack", "none", "--clients", 3
+    found = json.loads(value("--json", *options, "--dataset", "pmedian", "--data-dir", tmp_path))
+    assert len({row["value"] for row in found["values"]}) == 3
+
+
 def test_the_truth_holds_the_updates_that_were_really_sent():
     federation = Federation(Population(twins=True, rounds=3), digits(), seed=0)
     seen = federation.train()
