@@ -6,10 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from flwr_fsm.clients.gate import left
-from flwr_fsm.clients.node_config import LAYOUT, MEASURE, NodeConfig, account, keywords, read_policy
+from flwr_fsm.clients.node_config import (
+    LAYOUT,
+    MEASURE,
+    NodeConfig,
+    account,
+    data_path,
+    keywords,
+    read_policy,
+)
 from flwr_fsm.clients.site import open_records
 from flwr_fsm.data.catalogue import load_catalogue
 from flwr_fsm.data.degenerate import check_records
+from flwr_fsm.data.folders import stamp
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.data.records import Records
 from flwr_fsm.data.site_cache import keep_catalogue
@@ -25,6 +34,8 @@ def check_site(catalogue: Path, node_config: NodeConfig) -> Iterator[str]:
     policy = read_policy(node_config)
     if "fsm-data" not in node_config:
         raise InputError("the node config does not name the site's records under fsm-data")
+    if not policy.strategies:
+        raise InputError("fsm-allow lets the site answer nothing: remove it, or add counts")
     if policy.epsilon:
         noise.require_opendp()
     layout = Layout(**keywords(node_config, LAYOUT))
@@ -48,16 +59,29 @@ def check_site(catalogue: Path, node_config: NodeConfig) -> Iterator[str]:
     if policy.epsilon:
         yield from _capped(records, policy)
     yield budget_line(node_config)
+    yield from _outdated(node_config)
     yield f"Ledger: {DisclosureLedger(node_config).path}"
-    yield "The site is ready."
+    yield f"The site is ready for: {', '.join(policy.strategies)}"
 
 
 def budget_line(node_config: NodeConfig) -> str:
     """Say how much of the budget is left."""
-    spent = [each.epsilon for each in DisclosureLedger(node_config).answers(account(node_config))]
-    if total := read_policy(node_config).epsilon:
-        return f"Budget: epsilon = {left(total, spent):g} is left of {total:g}"
-    return "Budget: none is set, so questions are not limited"
+    if not (total := read_policy(node_config).epsilon):
+        return "Budget: none is set, so questions are not limited"
+    paid = DisclosureLedger(node_config).answers(account(node_config))
+    rest = left(total, [each.epsilon for each in paid])
+    spent = "" if rest else ", so the site can only repeat its stored answers"
+    return f"Budget: epsilon = {rest:g} is left of {total:g}{spent}"
+
+
+def _outdated(node_config: NodeConfig) -> Iterator[str]:
+    whose, data = account(node_config), data_path(node_config)
+    paid = DisclosureLedger(node_config).answers(whose)
+    if data and {each.edition for each in paid if each.source == whose.source} - {stamp(data)}:
+        yield (
+            "The records have changed since an answer was stored, and its question still gets that "
+            "answer. To spend budget on a new one, give the records a new path"
+        )
 
 
 def _capped(records: Records, policy: Policy) -> Iterator[str]:

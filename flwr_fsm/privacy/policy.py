@@ -8,7 +8,12 @@ from typing import Any
 from flwr_fsm.errors import InputError, RefusalError, check_word
 from flwr_fsm.wire import Topic
 
-KINDS = ("ranks", "counts", "sums")
+_SERVED = {
+    "ranks": ("ProportionalGreedy", "FedCG", "RobustFSM"),
+    "counts": ("Census",),
+    "sums": ("FederatedGreedy",),
+}
+KINDS = tuple(_SERVED)
 PERMISSIONS = ("fsm-allow", "fsm-secure-only", "fsm-epsilon")
 """The keys that decide whether a question is answered, and have no bearing on the answer."""
 POLICY_KEYS = (*PERMISSIONS, "fsm-unit-column", "fsm-max-weight")
@@ -40,6 +45,13 @@ class Policy:
         allow = tuple(kind for kind in KINDS if kind in words)
         max_weight = _positive(node_config, "fsm-max-weight")
         return cls(allow, secure_only, epsilon, unit_column, max_weight)
+
+    @property
+    def strategies(self) -> list[str]:
+        """The names of those that the site answers."""
+        if self.epsilon:
+            return ["Census with an epsilon"] if "counts" in self.allow else []
+        return [name for kind in self.allow for name in _SERVED[kind]]
 
     def weight_bound(self, weighted: bool | None) -> float:
         """Return the most weight that counts under noise, which a site with weights must say."""
@@ -78,9 +90,7 @@ class Policy:
             raise RefusalError(". Also, ".join(reasons))
 
     def __str__(self) -> str:
-        kinds = ", ".join(self.allow) or "nothing"
-        if self.epsilon:
-            kinds = "counts with noise" if "counts" in self.allow else "nothing"
+        kinds = "counts with noise" if self.epsilon else ", ".join(self.allow)
         return kinds + ", only under SecAgg+" * self.secure_only
 
 

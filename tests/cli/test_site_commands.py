@@ -59,12 +59,37 @@ def test_check_tells_the_operator_what_the_server_is_never_told(tmp_path):
         (RECORDS * 1e4, {"epsilon": 1}, "no item is near"),
         (RECORDS, {"unit_column": "patient"}, "no column 'patient'"),
         (RECORDS, {"allow": "count"}, "Did you mean 'counts'"),
+        (RECORDS, {"allow": "ranks", "epsilon": 1}, "answer nothing"),
         (RECORDS, {"catalogue": "records.csv"}, "differs from items.csv"),
     ],
 )
 def test_check_names_a_fault(tmp_path, records, settings, words):
     with pytest.raises(InputError, match=words):
         run("check items.csv", site_config(tmp_path, records, **settings))
+
+
+@pytest.mark.parametrize(
+    ("settings", "served"),
+    [
+        ({}, "ProportionalGreedy, FedCG, RobustFSM"),
+        ({"allow": "sums"}, "Census, FederatedGreedy"),
+        ({"allow": "ranks,sums", "epsilon": 1}, "Census with an epsilon"),
+    ],
+)
+def test_check_names_the_strategies_that_the_site_would_answer(tmp_path, settings, served):
+    assert run("check items.csv", site_config(tmp_path, **settings)).endswith(f"for: {served}\n")
+
+
+def test_check_says_when_only_an_old_answer_is_left(tmp_path):
+    config = site_config(tmp_path, epsilon=1)
+    assert "only repeat" not in run("check items.csv", config)
+    ask(config, census(1.0))
+    report = run("check items.csv", config)
+    assert "can only repeat" in report and "have changed" not in report
+    RECORDS[1:].to_csv("records.csv", index=False)
+    assert "records have changed" in run("check items.csv", config)
+    Path("records.csv").rename("new.csv")
+    assert "have changed" not in run("check items.csv", config | {"fsm-data": "new.csv"})
 
 
 def test_a_node_config_that_flower_cannot_read_is_named():
