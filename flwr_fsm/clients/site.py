@@ -39,7 +39,11 @@ def discreet(node_config: NodeConfig) -> Iterator[None]:
     except (wire.WireError, SiteError):
         raise
     except Exception as error:
-        logging.getLogger("flwr.fsm").exception("This site cannot answer the selection request")
+        logging.getLogger("flwr.fsm").error(
+            "This site cannot answer the selection request: %s",
+            error,
+            exc_info=not isinstance(error, FsmError),
+        )
         kind = "" if "fsm-epsilon" in node_config else f" with {type(error).__name__}"
         raise SiteError(f"the site failed{kind}; the cause is in its own log") from None
 

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, fields
 
 from flwr_fsm import wire
+from flwr_fsm.flower_internals import error_text
 from flwr_fsm.strategies.faults import lasting
 from flwr_fsm.strategies.links import SILENCE
 from flwr_fsm.strategies.result import Site
@@ -50,7 +51,7 @@ class Member(Site):
         self.invalid += failure.kind == "invalid"
         self.missing += failure.kind != "invalid"
         explained = lasting(failure)
-        self.problem, self.stuck = explained or failure.reason, explained is not None
+        self.problem, self.stuck = explained or error_text(failure.reason), explained is not None
         self.raised = failure.kind == "error"
         self.lacks_catalogue = wire.NO_CATALOGUE in failure.reason
 

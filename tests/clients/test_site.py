@@ -177,20 +177,20 @@ def test_an_error_that_quotes_a_record_stays_at_the_site(sites, app, caplog):
     sites.write("2.csv", [*RECORDS[2].tolist(), [0.5, SECRET]])
     result = sites.select(output=sites.folder / "result.json")
     assert "in its own log" in result.refused[0].problem
-    assert SECRET in caplog.text
+    assert SECRET in caplog.text and "Traceback" not in caplog.text
     sent = "".join(traceback.format_exception(sites.last_error))  # Ray sends the whole traceback.
     assert SECRET not in sent + (sites.folder / "result.json").read_text()
     assert str(sites.folder) not in sent
 
 
-def test_an_error_in_a_custom_client_stays_at_the_site(sites):
+def test_an_error_in_a_custom_client_stays_at_the_site(sites, caplog):
     def load(context):
         raise KeyError(SECRET)
 
     sites.app = trainer_with_mod(load=load)
     with pytest.raises(QuorumError, match="KeyError") as failure:
         sites.select()
-    assert SECRET not in str(failure.value)
+    assert SECRET not in str(failure.value) and "Traceback" in caplog.text
 
 
 def test_a_missing_or_misspelt_key_is_named(sites, caplog):

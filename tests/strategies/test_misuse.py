@@ -52,6 +52,15 @@ def test_a_minority_that_refuses_ends_nothing(name, since, fraction):
         assert result.selection == simulate(make_strategy(name), make_clients(3)).selection
 
 
+def test_a_sites_error_is_quoted_without_flowers_wrapping():
+    def tamper(position, request, reply):
+        error = Error(2, "<class 'flwr_fsm.clients.site.SiteError'>:<'the site failed'>")
+        return [reply if position else Message(error, reply_to=request)]
+
+    result = make_strategy("census").start(Federation(make_clients(), tamper))
+    assert [site.problem for site in result.missing] == ["the site failed"]
+
+
 def test_a_refusal_under_secure_aggregation_is_asked_once():
     stages = []
 
