@@ -42,17 +42,26 @@ class Address:
         return FLOWER_VERSION >= (1, 40)
 
     @property
+    def proxied(self) -> bool:
+        """Whether a proxy must listen here, so that other machines can give no commands."""
+        return self.one_port and not self.local
+
+    @property
+    def bound(self) -> "Address":
+        """What a server binds to be reached here."""
+        anywhere = "::" if ":" in self.host else "0.0.0.0"
+        return self if self.local else Address(anywhere, self.port)
+
+    @property
     def control(self) -> "Address":
-        """Where the `flwr` command calls, on the SuperLink's machine."""
-        return self if self.one_port else Address("127.0.0.1", self.port + 1)
+        """Where the `flwr` command calls. Only the SuperLink's machine can."""
+        return self if self.one_port and self.local else Address("127.0.0.1", self.port + 1)
 
     def superlink_options(self) -> list[str]:
-        """Return the options with which `flower-superlink` listens here."""
-        anywhere = "::" if ":" in self.host else "0.0.0.0"
-        bound = Address(self.host if self.local else anywhere, self.port)
+        """Return the options with which `flower-superlink` listens here, or behind the proxy."""
         if self.one_port:
-            return ["--host", bound.host, "--port", str(self.port)]
-        fleet = ["--fleet-api-address", str(bound)]
+            return ["--host", self.control.host, "--port", str(self.control.port)]
+        fleet = ["--fleet-api-address", str(self.bound)]
         if FLOWER_VERSION >= (1, 37):
             return [*fleet, "--port", str(self.control.port)]
         return [*fleet, "--control-api-address", str(self.control)]

@@ -21,6 +21,7 @@ from flwr_fsm.selection.inputs import weight_bound
 from flwr_fsm.selection.task import SCORE_WEIGHT
 from flwr_fsm.strategies import Census, FederatedGreedy, SelectionStrategy
 
+_ROSTER = "roster.toml"
 _MEASURE = ("metric", "scale", "radius", "model")
 _LAYOUT = tuple(field.name for field in fields(Layout))
 _RUN_CONFIG = ("rank", "tolerate", "epsilon", "seed")
@@ -96,6 +97,9 @@ def write_app(
         "reading": python(reading, 10),
         "script": textwrap.indent(script, "    "),
         "control": toml(where.control),
+        "roster": repr(str(folder.resolve() / _ROSTER)),
+        "public": where.bound,
+        "superlink": where.control,
         "certificate": toml(folder.resolve() / commands.CERTIFICATE),
     }
     key, certificate = tls.self_signed(where.host)
@@ -103,8 +107,9 @@ def write_app(
         **{name: _filled(template, values) for name, template in _TEMPLATES.items()},
         commands.CERTIFICATE: certificate,
         commands.KEY: key,
+        commands.PROXY: _filled("nginx", values) if where.proxied else None,
         packing.PACKED: packed,
-        "roster.toml": roster.expanduser().read_bytes() if roster else _unfilled_roster(weights),
+        _ROSTER: roster.expanduser().read_bytes() if roster else _unfilled_roster(weights),
     }
     (folder / commands.HOME).mkdir(mode=0o700, parents=True)
     for name, content in contents.items():

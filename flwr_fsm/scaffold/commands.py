@@ -9,6 +9,7 @@ from flwr_fsm.scaffold.quoting import slug, toml
 
 HOME, KEY, CERTIFICATE = ".flwr", ".flwr/superlink.key", "superlink.crt"
 """In the app's folder. Flower leaves the first two out of the bundle that sites get."""
+PROXY = "nginx.conf"
 
 _EXAMPLE = "north"
 _FLWR = f"FLWR_HOME={HOME} flwr"
@@ -28,17 +29,19 @@ def instructions(
         _comment(
             "1. The operator starts the SuperLink in the app's folder, and leaves it running."
         ),
-        *[_comment(_OPEN_PORT)] * (address.one_port and not address.local),
         _command(
             ["flower-superlink", *address.superlink_options(), "--enable-supernode-auth"],
             ["--database", f"{HOME}/state.db"],
             tls,
         ),
+        *[_comment(_WHY_A_PROXY), f'nginx -p "$PWD" -c {PROXY}'] * address.proxied,
         "",
         _comment(
-            f"2. Each site installs flwr-fsm (pip install {extra} in a clone), and gets "
-            f"{CERTIFICATE} and {toml(catalogue)} from the operator. It makes a key, and sends "
-            "back the .pub file." + f" Use each site's own name for {_EXAMPLE}." * (not sites)
+            f"2. Each site installs flwr-fsm (pip install {extra} in a clone), and works in a "
+            f"folder of its own, with copies of {CERTIFICATE} and {toml(catalogue)}. It makes a "
+            "key, and sends the .pub file to the app's folder."
+            + f" Use each site's own name for {_EXAMPLE}."
+            * (not sites)
         ),
         *(f"ssh-keygen -q -t ecdsa -b 384 -N '' -f {key}" for key in keys.values()),
         "",
@@ -77,10 +80,9 @@ _ROSTER = (
     'In roster.toml, give each site a table such as [site.north], with node = "ID" and any '
     "weight. Runs then wait for those sites, and count no others."
 )
-_OPEN_PORT = (
-    "Flower takes the operator's commands on this port too, with no login, and they run code at "
-    "the sites. So close the port with a firewall, and let sites in through a proxy that passes "
-    "only /v1/fleet/."
+_WHY_A_PROXY = (
+    "That port takes the operator's commands with no login, and they run code at the sites. So it "
+    "stays on this machine, and sites come in through nginx, which is left running too."
 )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import runpy
 import shlex
 import shutil
@@ -111,8 +112,9 @@ def test_new_has_every_option_of_select_that_needs_no_site():
     assert theirs - ours == {"sites", "site_column", "labelled_data", "out", "assign", "as_json"}
 
 
-def test_the_bundle_holds_the_largest_packed_catalogue_and_no_key(folder):
-    new(folder, f"--tolerate 0 {PLAIN}")
+def test_the_bundle_holds_the_largest_packed_catalogue_and_no_key_or_node_id(folder):
+    (folder / "sites.toml").write_text('[site.north]\nnode = "8273645519283746501"\n')
+    new(folder, f"--tolerate 0 {PLAIN} --roster sites.toml")
     (folder / "noise").write_bytes(random.Random(0).randbytes(packing.MAX_BYTES - 5000))
     (folder / "app" / packing.PACKED).write_bytes(packing.pack(folder / "noise"))
     assert stat.S_IMODE((folder / "app/.flwr/superlink.key").stat().st_mode) == 0o600
@@ -120,7 +122,15 @@ def test_the_bundle_holds_the_largest_packed_catalogue_and_no_key(folder):
         flower.shell("flwr build --app app")
     with zipfile.ZipFile(*folder.glob("*.fab")) as bundle:
         assert packing.PACKED in bundle.namelist()
-        assert not any(b"PRIVATE KEY" in bundle.read(name) for name in bundle.namelist())
+        content = b"".join(map(bundle.read, bundle.namelist()))
+    assert b"PRIVATE KEY" not in content and b"8273645519283746501" not in content
+
+
+def test_an_app_that_has_moved_does_not_run_without_its_roster(folder):
+    command(folder, f"new first --catalogue catalogue.csv --tolerate 0 {PLAIN}")
+    (folder / "first").rename(folder / "app")
+    with pytest.raises(FileNotFoundError, match="first has moved: correct ROSTER"):
+        deploy(folder, {})
 
 
 def test_a_catalogue_that_does_not_fit_is_read_where_it_is(folder, monkeypatch):
@@ -192,9 +202,29 @@ def test_a_damaged_packed_catalogue_is_named(tmp_path, content):
     [
         ((1, 30), "--fleet-api-address 0.0.0.0:443 --control-api-address 127.0.0.1:444"),
         ((1, 37), "--fleet-api-address 0.0.0.0:443 --port 444"),
-        ((1, 40), "--host 0.0.0.0 --port 443"),
+        ((1, 40), "--host 127.0.0.1 --port 444"),
     ],
 )
 def test_the_superlinks_options_follow_flowers_version(version, options, monkeypatch):
     monkeypatch.setattr("flwr_fsm.scaffold.address.FLOWER_VERSION", version)
     assert Address.parse("fl.example.org:443").superlink_options() == options.split()
+
+
+def test_other_machines_reach_only_the_sites_calls(folder, monkeypatch):
+    monkeypatch.setattr("flwr_fsm.scaffold.address.FLOWER_VERSION", (1, 40))
+    script = new(folder, f"--tolerate 0 {PLAIN} --address fl.example.org:8443")
+    assert "--host 127.0.0.1 --port 8444" in printed_commands(script, "flower-superlink")[0]
+    assert "--superlink fl.example.org:8443" in printed_commands(script, "flower-supernode")[0]
+    assert '"127.0.0.1:8444"' in (folder / "app/.flwr/config.toml").read_text()
+    assert printed_commands(script, "nginx") == ['nginx -p "$PWD" -c nginx.conf']
+    proxy = (folder / "app/nginx.conf").read_text()
+    assert "listen 0.0.0.0:8443 ssl;" in proxy and "location / { return 403; }" in proxy
+    passed = re.findall(r"location (\S+) {\s+proxy_pass (\S+);", proxy)
+    assert passed == [("/v1/fleet/", "https://127.0.0.1:8444/v1/fleet/")]
+
+
+@pytest.mark.parametrize(("version", "host"), [((1, 39), "fl.example.org"), ((1, 40), "localhost")])
+def test_no_proxy_is_asked_for_where_none_is_needed(folder, monkeypatch, version, host):
+    monkeypatch.setattr("flwr_fsm.scaffold.address.FLOWER_VERSION", version)
+    assert "nginx" not in new(folder, f"--tolerate 0 {PLAIN} --address {host}")
+    assert not (folder / "app/nginx.conf").exists()
