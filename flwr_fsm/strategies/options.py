@@ -41,8 +41,7 @@ class Options:
         How many sites must pass the roll call before the first round.
     quorum : float
         The share of the invited sites that must cast a valid ballot for a round to count, and
-        the share of the expected sites that must be connected. At one half, no minority decides
-        alone.
+        the share of the expected sites that must pass the roll call and stay connected.
     max_retries : int
         How often a round with no quorum is asked again before the run fails.
     timeout : float
