@@ -192,6 +192,12 @@ def test_a_lone_column_of_vectors(rows, index):
         assert select(items, [vectors[4:5]], 1).indices == [frame.index.get_loc(4)]
 
 
+def test_a_first_row_without_its_vector_is_no_header():
+    Path("items.csv").write_text(',Oslo\n"[0.1, 0.2]",Bergen\n"[0.3, 0.1]",Molde\n')
+    with pytest.raises(InputError, match="row 1: this row could be column names or data"):
+        load_catalogue("items.csv")
+
+
 @pytest.mark.parametrize("rows", [slice(None), slice(1, None, 2)])
 def test_ids_beside_a_saved_index(rows):
     frame = pd.DataFrame({"id": DEPOTS})[rows]

@@ -115,11 +115,11 @@ def _is_header(
 
 def _heads_frame(row: Row, below: list[Row]) -> bool:
     """A word stands over vectors, or words stand beside the index that pandas writes."""
-    if not below or not all(map(is_word, row[not row[0] :])):
+    if not below or any(map(is_number, row)) or any(map(is_printed_vector, row)):
         return False
-    if any(map(is_printed_vector, below[0])):
-        return not any(map(is_printed_vector, row))
-    return not row[0] and all(each[0] == str(at) for at, each in enumerate(below))
+    if over_vectors := list(compress(row, map(is_printed_vector, below[0]))):
+        return all(map(is_word, over_vectors))
+    return not row[0] and all(row[1:]) and all(each[0] == str(at) for at, each in enumerate(below))
 
 
 def is_heading(cell: str, cells_below: Iterable[str]) -> bool:
