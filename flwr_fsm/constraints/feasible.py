@@ -76,7 +76,8 @@ class FeasibleSets:
         if self.rank > self.num_items:
             raise InputError(f"rank {self.rank} is above the catalogue's {self.num_items} items")
         if self.rank > (left := self.num_items - len(self.exclude)):
-            raise InputError(f"rank {self.rank} is above the {left} items that exclude leaves")
+            barred = "exclude and labelled leave" if len(self.labelled) else "exclude leaves"
+            raise InputError(f"rank {self.rank} is above the {left} items that {barred}")
         if len(self.include) > self.rank:
             raise InputError(f"include has {len(self.include)} items, but rank is {self.rank}")
         if both := self._included & self._excluded:

@@ -51,10 +51,9 @@ def write_app(
     weight_bound(bool(weight_column), options.get("epsilon"), max_weight, unit_column)
     bounds = {"fsm-unit-column": unit_column, "fsm-max-weight": max_weight}
     named = [options.get(f"{role}_column") for role in ("group", "cost", "score")]
-    options["ignore_columns"] = [
-        *options.get("ignore_columns", ()),
-        *filter(None, [*named, weight_column, unit_column]),
-    ]
+    columns = Layout(None, options.get("feature_columns", ()), options.get("ignore_columns", ()))
+    columns = columns.ignoring(*filter(None, [*named, weight_column, unit_column]))
+    options["ignore_columns"] = list(columns.ignore_columns)
     given = {k: v for k, v in options.items() if v not in (None, [], _DEFAULTS.get(k))}
     measure, layout, config = (
         {key: given.pop(key) for key in keys if key in given}

@@ -112,11 +112,12 @@ class Selection:
             csv_bytes(list(self.assignments)) if self.assignments else None,
         ]
         files = {folder / name: each for name, each in zip(FILES, contents, strict=True) if each}
+        if (folder / "selection.json").exists():
+            for path in {folder / name for name in FILES} - set(files):
+                path.unlink(missing_ok=True)  # It would describe that earlier selection.
         for path, content in files.items():
             with atomic_write(path, shared=path.name != FILES[-1]) as file:  # That lists records.
                 file.write(content)
-        for path in {folder / name for name in FILES} - set(files):
-            path.unlink(missing_ok=True)  # It would describe an earlier selection.
         return list(files)
 
     def __repr__(self) -> str:

@@ -68,8 +68,9 @@ def deploy(folder, node_config, **run_config):
         f"--tolerate 0 {PLAIN} --objective saturated-coverage",
         f"--tolerate 0.3 {PLAIN} --objective probabilistic-coverage --roster sites.toml",
         f"--tolerate 0.3 {OPTIONS} --strategy proportional",
+        f"--tolerate 0 {PLAIN} --cost-column x --budget 20",
     ],
-    ids=["greedy", "census", "equal sites", "objective", "election", "named"],
+    ids=["greedy", "census", "equal sites", "objective", "election", "named", "cost feature"],
 )
 def test_the_app_selects_as_select_does(folder, options):
     (folder / "sites.toml").write_text(

@@ -219,6 +219,12 @@ def test_an_index_is_not_taken_for_the_ids_beside_it():
     assert sorted(select(POINTS, [POINTS], 7, exclude=Path("bad.csv")).selection) == [*range(7)]
 
 
+def test_a_picture_that_no_earlier_run_drew_is_kept():
+    Path("selection.png").write_text("mine")
+    select(POINTS, [POINTS], 2, out=".")
+    assert Path("selection.png").read_text() == "mine"
+
+
 def test_no_output_of_an_earlier_run_stays():
     select(POINTS, [POINTS], 2, out="out", assign=True)
     assert Path("out/selection-records.csv").exists()
