@@ -44,6 +44,11 @@ class Attendance:
         catalogue = self.options.catalogue
         self.fingerprint = self.options.fingerprint if catalogue is None else catalogue.fingerprint
 
+    @property
+    def expected(self) -> int:
+        """How many sites should take part, whether or not they passed the roll call."""
+        return len(self.options.listed) or self.opening_size + len(self.outsiders)
+
     def attend(self, link: Link, server_round: int) -> Floats:
         """Call the roll for new nodes, and return each voter's weight: 0 for one that has left."""
         options = self.options

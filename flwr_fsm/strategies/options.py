@@ -42,6 +42,7 @@ class Options:
     quorum : float
         The share of the invited sites that must cast a valid ballot for a round to count, and
         the share of the expected sites that must pass the roll call and stay connected.
+        `FederatedGreedy` and `Census` need answers from this share of all the expected sites.
     max_retries : int
         How often a round with no quorum is asked again before the run fails.
     timeout : float

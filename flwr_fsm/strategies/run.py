@@ -86,7 +86,7 @@ class Run:
             self._tried: set[int] = set()
             self._unheard: dict[int, Member] = {}
             self._invited = self.protocol.invite(self._weights).tolist()
-            self.needed = self.protocol.quorum(self._weights, self.options.needed)
+            self.needed = self.protocol.quorum(self._weights, self._quorum_of)
             asked = [v for v in self._invited if attendance.voters[v].due <= server_round]
             if len(asked) < max(self.needed, MIN_SITES):
                 asked = self._invited
@@ -185,6 +185,11 @@ class Run:
                 self._checkpoint.save(self.protocol, self.attendance, self.history, closed=True)
             except OSError as error:
                 logger.warning("Delete %s before a new run: %s", self._checkpoint.path, error)
+
+    def _quorum_of(self, asked: int) -> int:
+        """A protocol that needs everyone also counts the sites that are not there to ask."""
+        everyone = self.attendance.expected if self.protocol.needs_everyone else 0
+        return self.options.needed(max(asked, everyone))
 
     def _worth_waiting_for(self, failures: Mapping[int, wire.Failure]) -> bool:
         """Tell whether a site has just had its first error in a row, in a round that needs it."""

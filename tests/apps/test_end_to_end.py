@@ -5,6 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from flwr_fsm.experiment.runs.measure import run_cell
 from flwr_fsm.experiment.runs.problem import build_problem
 from strategies.simulation import load
@@ -26,6 +28,7 @@ def test_flwr_run_with_no_options_simulates_on_two_nodes(tmp_path):
     assert str(output) in log and "with 2 honest nodes" in log
 
 
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="the sites make their keys with it")
 def test_the_printed_commands_give_selects_answer_over_tls_despite_a_hostile_site(tmp_path):
     write_files(tmp_path)
     shutil.copy(tmp_path / "east.csv", tmp_path / "hostile.csv")

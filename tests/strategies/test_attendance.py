@@ -8,7 +8,14 @@ import pytest
 from flwr_fsm import Roster, simulate
 from flwr_fsm.errors import InputError, QuorumError
 from flwr_fsm.strategies import arrivals, links
-from tests.federation import Federation, make_clients, make_strategy, run_legacy, trail
+from tests.federation import (
+    Federation,
+    make_clients,
+    make_strategy,
+    run_legacy,
+    server_round,
+    trail,
+)
 
 
 class Trickle(Federation):
@@ -70,6 +77,15 @@ def test_a_roster_is_waited_for_and_no_longer(monkeypatch):
     unweighted = make_strategy("fedcg", roster=roster_of(range(4)))
     assert trail(result) == trail(simulate(by_position, make_clients(4)))
     assert trail(result) != trail(simulate(unweighted, make_clients(4)))
+
+
+@pytest.mark.parametrize("name", ["census", "federated-greedy"])
+def test_one_site_of_three_does_not_decide(name):
+    def tamper(position, request, reply):  # One misses the roll call, and one the question.
+        return [] if position == 0 or (position == 1 and server_round(request)) else [reply]
+
+    with pytest.raises(QuorumError, match="valid ballots from only 1 of 2 sites"):
+        make_strategy(name).start(Federation(make_clients(3), tamper))
 
 
 def test_a_site_on_the_roster_that_never_comes_is_named(monkeypatch, tmp_path, caplog):
