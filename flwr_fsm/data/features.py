@@ -29,6 +29,9 @@ def gather(table: Table, columns: Sequence[Column]) -> Matrix:
         if not isinstance(table.matrix, np.ndarray) or len(columns) == table.matrix.shape[1]:
             return table.matrix
         return table.matrix[:, [int(each.name.removeprefix("col")) - 1 for each in columns]]
+    stack = columns[0].stacked(columns[1:]) if columns and table.num_rows else None
+    if stack is not None and np.isfinite(stack).all():
+        return np.ascontiguousarray(stack.T)
     vectors = [table.numbers(column) for column in columns]
     kind = np.result_type(np.float32, *{vector.dtype for vector in vectors})
     matrix = np.empty((table.num_rows, len(columns)), kind)

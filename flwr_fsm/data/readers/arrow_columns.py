@@ -4,6 +4,7 @@ Arrow imports pandas, which takes a third of a second, to convert a chunked arra
 scalar. The paths that clean files take do neither.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from flwr_fsm.data.readers.written import mostly_numeric
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _TO_FLOAT = pc.CastOptions.safe(pa.float64())
+_SHORT = 10_000
+"""Above so many rows, a call for each column costs nothing beside the parsing."""
 _TEXT_IDS = {kind.id for kind in TEXT_TYPES}
 
 
@@ -55,6 +58,16 @@ class ArrowColumn(Column):
         elif cells.type != pa.float32():
             cells = cells.cast(pa.float64(), safe=False)
         return to_numpy(cells.fill_null(np.nan) if cells.null_count else cells)
+
+    def stacked(self, others: Sequence[Column]) -> Floats | None:
+        """Each call to Arrow hands the interpreter to another thread, so one call parses all."""
+        written = [each for each in (self, *others) if isinstance(each, ArrowColumn)]
+        written = [each for each in written if not each._typed]
+        if len(written) <= len(others) or len(self.cells) > _SHORT:
+            return None
+        cells = pa.chunked_array([chunk for each in written for chunk in each.cells.chunks])
+        joined = ArrowColumn("", cells, numeric=True, decimal=self._decimal)
+        return joined.numbers().reshape(len(written), -1)
 
     def codes(self) -> tuple[list[str], Items]:
         if self.cells.null_count or not (self._written or pa.types.is_integer(self.cells.type)):

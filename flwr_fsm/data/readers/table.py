@@ -60,6 +60,10 @@ class Column(ABC):
     def numbers(self) -> Floats:
         """Return the cells as numbers, and NaN for those that are not."""
 
+    def stacked(self, others: Sequence["Column"]) -> Floats | None:
+        """Return the `numbers` of this and the `others`, a row for each, if that is quicker."""
+        return None
+
     def labels(self) -> list[Id]:
         """Return the cells as integers if that loses nothing, and otherwise as text."""
         cells = self.text()
