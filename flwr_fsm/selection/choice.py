@@ -1,5 +1,6 @@
 """Which strategy suits a federation: may its sites lie, and must its records be private?"""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from flwr_fsm.checks import as_epsilon, as_tolerance
@@ -88,9 +89,13 @@ def make_strategy(
     name = pick_strategy(tolerate, epsilon, has_census=has_census, named=strategy)
     known = STRATEGIES | BASELINES
     factory = known[check_word("strategy", name, known)]
-    own = summing_options(name, task, tolerate, epsilon, has_census=has_census)
+    guided = has_census and bool(applicable(factory, similarity=None))
+    own = summing_options(name, task, tolerate, epsilon, has_census=guided)
     own = applicable(factory, **own, equal_sites=equal_sites)
     if task.scores is not None and "scores" not in own:
         raise InputError(f"{name} cannot add scores at the server: leave the score column out")
     given = {key: value for key, value in options.items() if key not in limits}
-    return factory(catalogue.num_items, catalogue=catalogue, **task.feasible.limits, **own, **given)
+    made = factory(catalogue.num_items, **task.feasible.limits, **own, **given)
+    # Given at once, its features would guide the run whatever the objective.
+    made.options = replace(made.options, catalogue=catalogue)
+    return made

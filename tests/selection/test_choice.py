@@ -53,6 +53,17 @@ def test_a_choice_that_cannot_be_kept_is_refused(options, message):
         select(PLACES, HOMES, 4, **options)
 
 
+def test_an_app_spends_no_round_on_a_census_that_its_objective_lacks():
+    catalogue, objective = load_catalogue(PLACES), "saturated-coverage"
+    clients = [
+        HonestClient(load_site(homes, catalogue, objective=objective), size=len(homes))
+        for homes in HOMES.values()
+    ]
+    result = simulate(make_strategy(catalogue, 4, tolerate=0, objective=objective), clients)
+    rehearsed = select(PLACES, HOMES, 4, objective=objective)
+    assert (result.ids, result.rounds) == (rehearsed.selection, rehearsed.rounds)
+
+
 @pytest.mark.parametrize("tolerate", [0, 0.3])
 @pytest.mark.parametrize("equal_sites", [False, True])
 def test_make_strategy_selects_as_select_does(tolerate, equal_sites):
