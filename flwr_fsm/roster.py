@@ -60,6 +60,12 @@ class Roster:
             self.weights[node] = _weight(weights.get(given, 1.0), name)
 
 
+def check_roster(roster: object) -> None:
+    """Refuse anything but a `Roster` or None, such as the path of one."""
+    if not isinstance(roster, Roster | None):
+        raise InputError("roster must be a Roster, such as load_roster(path) returns")
+
+
 def load_roster(path: str | Path) -> Roster:
     """Read a roster from a TOML file, with ``version = 1`` and a table for each site.
 

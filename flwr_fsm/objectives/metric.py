@@ -129,7 +129,7 @@ class Metric:
     def _read(self, features: Any, name: str, width: int | None = None) -> tuple[Any, Floats]:
         """Return checked features, dense in C order or else CSR, and their lengths."""
         sparse = hasattr(features, "tocsr")
-        array: Any = features if sparse else as_numbers(from_torch(features), name)
+        array: Any = features if sparse else as_numbers(features, name)
         if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[1]:
             raise InputError(
                 f"{name} must be a matrix of numbers with a column for each feature, "

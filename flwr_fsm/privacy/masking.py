@@ -7,7 +7,6 @@ from flwr_fsm.flower_internals import secagg_round
 from flwr_fsm.wire import masked
 
 UNMASKED = "this request does not come under it"
-FEWEST_SITES = 3
 
 
 def exposure(message: Message, context: Context) -> str | None:
@@ -15,10 +14,10 @@ def exposure(message: Message, context: Context) -> str | None:
     if message.metadata.message_type != MessageType.TRAIN:  # Flower's mod lets it pass.
         return UNMASKED
     now = secagg_round(message, context)
-    if now.threshold < FEWEST_SITES or 2 * now.threshold <= now.shares:
+    if now.threshold < masked.MIN_SITES or 2 * now.threshold <= now.shares:
         return (
             f"a threshold of {now.threshold} among {now.shares} sites is not a majority "
-            f"of {FEWEST_SITES} or more"
+            f"of {masked.MIN_SITES} or more"
         )
     if len(set(now.peers)) < max(len(now.peers), now.threshold - 1):
         return "too few other sites would mask its reply"

@@ -9,6 +9,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from flwr_fsm.clients.node_config import MEASURE
 from flwr_fsm.data.catalogue import load_catalogue
 from flwr_fsm.data.layout import Layout
 from flwr_fsm.errors import InputError
@@ -22,7 +23,6 @@ from flwr_fsm.selection.task import SCORE_WEIGHT
 from flwr_fsm.strategies import Census, FederatedGreedy, SelectionStrategy
 
 _ROSTER = "roster.toml"
-_MEASURE = ("metric", "scale", "radius", "model")
 _LAYOUT = tuple(field.name for field in fields(Layout))
 _RUN_CONFIG = ("rank", "tolerate", "epsilon", "seed")
 _LISTS = ("include", "exclude", "labelled")
@@ -57,7 +57,7 @@ def write_app(
     given = {k: v for k, v in options.items() if v not in (None, [], _DEFAULTS.get(k))}
     measure, layout, config = (
         {key: given.pop(key) for key in keys if key in given}
-        for keys in (_MEASURE, _LAYOUT, _RUN_CONFIG)
+        for keys in (MEASURE, _LAYOUT, _RUN_CONFIG)
     )
     items = load_catalogue(catalogue, layout=Layout(**layout), **measure)
     strategy = make_strategy(

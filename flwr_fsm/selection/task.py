@@ -51,7 +51,8 @@ def make_task(
     required = resolve(items, id_list(include), "include", encoding)
     barred = resolve(items, id_list(exclude), "exclude", encoding)
     known = resolve(items, id_list(labelled), "labelled", encoding)
-    if both := [items.ids[item] for item in required if item in {*barred, *known}]:
+    ruled_out = {*barred, *known}
+    if both := [items.ids[item] for item in required if item in ruled_out]:
         raise InputError(f"item {both[0]!r} must be included, but is excluded or labelled")
     parts: Any = [
         _quotas(table, group_column, quotas),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from flwr_fsm.arrays import Floats
 from flwr_fsm.checks import as_amounts, as_count
 from flwr_fsm.errors import InputError
-from flwr_fsm.roster import Roster
+from flwr_fsm.roster import Roster, check_roster
 
 if TYPE_CHECKING:
     from flwr_fsm.data.catalogue import Catalogue
@@ -89,8 +89,7 @@ class Options:
                 raise InputError(f"{name} must be a finite number of seconds, not {seconds}")
         if not 0 <= self.settle_time < math.inf:
             raise InputError(f"settle_time must be 0 or more seconds, not {self.settle_time}")
-        if not isinstance(self.roster, Roster | None):
-            raise InputError("roster must be a Roster, such as load_roster(path) returns")
+        check_roster(self.roster)
         if self.roster and self.weights is not None:
             raise InputError("give a roster or weights, not both")
         if self.catalogue is not None and not hasattr(self.catalogue, "to_arrays"):

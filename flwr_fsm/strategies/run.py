@@ -20,8 +20,8 @@ from flwr_fsm.strategies.links import Call, Link
 from flwr_fsm.strategies.member import RESTING, Member, logger
 from flwr_fsm.strategies.options import Options
 from flwr_fsm.strategies.result import Round, SelectionResult, problems
-from flwr_fsm.strategies.secure import MIN_SITES
 from flwr_fsm.wire import masked
+from flwr_fsm.wire.masked import MIN_SITES
 
 Listener: TypeAlias = Callable[[Ballots, Floats], object]
 """Is told each counted round's ballots and weights, by voter number."""

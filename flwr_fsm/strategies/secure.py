@@ -15,9 +15,7 @@ from flwr_fsm.errors import QuorumError
 from flwr_fsm.flower_internals import workflow_state
 from flwr_fsm.strategies.links import Call, GridLink
 from flwr_fsm.wire import masked
-
-MIN_SITES = 3
-"""The sum of fewer ballots would hide next to nothing."""
+from flwr_fsm.wire.masked import MIN_SITES
 
 _SHARES, _MORE_SHARES = 11, 31
 """Each site shares its keys among so many, so that its work does not grow with the federation.

@@ -12,6 +12,8 @@ from flwr_fsm.errors import InputError
 
 RANGE = 2**20
 MODULUS = 2**32
+MIN_SITES = 3
+"""The sum of fewer ballots would hide next to nothing."""
 MAX_SITES = MODULUS // RANGE - 1
 """More could overflow SecAgg+'s modulus."""
 

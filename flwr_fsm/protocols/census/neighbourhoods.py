@@ -39,8 +39,7 @@ class Neighbourhoods:
 
         It is half an equal share, and half by how often the item is another's neighbour.
         """
-        degrees: Floats = self._links.sum(axis=1)
-        return np.asarray(degrees / degrees.sum())
+        return np.asarray(self._degrees / self._degrees.sum())
 
     def merged(self, counts: Floats) -> Floats:
         """Move the counts of copies to their originals."""
@@ -48,7 +47,7 @@ class Neighbourhoods:
 
     def smoothed(self, counts: Floats, steps: int) -> Floats:
         """Return `counts` after each has passed to a random neighbour, `steps` times."""
-        links, degrees = self._links, np.maximum(self._links.sum(axis=1), 1)
+        links, degrees = self._links, np.maximum(self._degrees, 1)
         for _ in range(steps):
             counts = links @ (counts / degrees)
         return counts
@@ -78,6 +77,10 @@ class Neighbourhoods:
 
         list(matrix.map(work, matrix.records, matrix.row_length))
         return items, entries
+
+    @cached_property
+    def _degrees(self) -> Floats:
+        return np.asarray(self._links.sum(axis=1))
 
     @cached_property
     def _links(self) -> Any:

@@ -6,7 +6,7 @@ from typing import get_args
 
 from flwr_fsm.checks import as_seed
 from flwr_fsm.errors import InputError, check_word
-from flwr_fsm.roster import Roster
+from flwr_fsm.roster import Roster, check_roster
 from flwr_fsm.valuation.evaluators import Evaluator
 from flwr_fsm.valuation.horizontal.absentees import Predicted
 from flwr_fsm.valuation.horizontal.backing import Credit, find_unbacked, keep_only_new
@@ -64,8 +64,7 @@ def value_history(
     """
     if not isinstance(estimator, Estimator):
         estimator = ESTIMATORS[check_word("estimator", estimator, ESTIMATORS)]()
-    if not isinstance(roster, Roster | None):
-        raise InputError("roster must be a Roster, such as load_roster(path) returns")
+    check_roster(roster)
     check_word("credit", credit, get_args(Credit))
     if strangers := sorted(set(weights or ()) - set(history.clients)):
         raise InputError(f"weights names nodes that were not in the run: {strangers}")
